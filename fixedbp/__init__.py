@@ -1,0 +1,62 @@
+"""Small neural networks, from float to verified fixed-point C.
+
+Names load on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fixedbp.codegen import emit_c as emit_c
+    from fixedbp.datasets import ReadOptions as ReadOptions
+    from fixedbp.errors import CheckError as CheckError
+    from fixedbp.errors import FixedbpError as FixedbpError
+    from fixedbp.errors import InputError as InputError
+    from fixedbp.errors import MissingToolError as MissingToolError
+    from fixedbp.learning import Learning as Learning
+    from fixedbp.learning import learn as learn
+    from fixedbp.learning import restore as restore
+    from fixedbp.loading import load as load
+    from fixedbp.model import Model as Model
+    from fixedbp.model import QuantizedModel as QuantizedModel
+    from fixedbp.prediction import predict as predict
+    from fixedbp.quantization import AccuracyLostError as AccuracyLostError
+    from fixedbp.quantization import quantize as quantize
+    from fixedbp.reporting import report as report
+    from fixedbp.simulation.bench import bench as bench
+    from fixedbp.simulation.verify import verify as verify
+    from fixedbp.store import save as save
+    from fixedbp.training import train as train
+
+_HOMES = {
+    "AccuracyLostError": "quantization",
+    "CheckError": "errors",
+    "FixedbpError": "errors",
+    "InputError": "errors",
+    "MissingToolError": "errors",
+    "Model": "model",
+    "QuantizedModel": "model",
+    "ReadOptions": "datasets",
+    "bench": "simulation.bench",
+    "emit_c": "codegen",
+    "Learning": "learning",
+    "learn": "learning",
+    "restore": "learning",
+    "load": "loading",
+    "predict": "prediction",
+    "quantize": "quantization",
+    "report": "reporting",
+    "save": "store",
+    "train": "training",
+    "verify": "simulation.verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fixedbp' has no attribute {name!r}")
+    return getattr(import_module(f"fixedbp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

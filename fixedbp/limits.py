@@ -1,0 +1,24 @@
+"""Sizes past which input is refused, before time or memory is spent on it."""
+
+from dataclasses import dataclass
+
+from fixedbp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+
+    def check(self, amount: int) -> None:
+        if amount > self.most:
+            raise InputError(f"{amount:,} {self.unit} is past the limit of {self.most:,}")
+
+
+FILE_BYTES = Limit(1 << 30, "bytes")
+UNPACKED_BYTES = Limit(1 << 31, "unpacked bytes")
+PIXELS = Limit(120_000_000, "pixels")
+PICTURES = Limit(1_000_000, "files")
+LAYERS = Limit(64, "layers")
+WIDTH = Limit(32_767, "inputs or outputs in one layer")
+WEIGHTS = Limit(20_000_000, "weights")
