@@ -1,0 +1,53 @@
+"""Reading data. Each format is one module with a `load(path, options)`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedbp.datasets import arrays, folders, idx, tables
+from fixedbp.datasets.dataset import Dataset, Part, ReadOptions
+from fixedbp.errors import about
+from fixedbp.files import PathLike, check_file
+from fixedbp.pictures.decode import SUFFIXES
+
+__all__ = ["Data", "Dataset", "Part", "ReadOptions", "bundled", "read"]
+
+Data: TypeAlias = PathLike | Dataset | NDArray[Any] | tuple[Any, Any] | Mapping[str, Any]
+"""A path, an array `x`, a pair `(x, y)`, or a mapping with the keys of a data .npz."""
+
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+
+
+def bundled(name: str) -> Path:
+    return Path(str(resources.files("fixedbp") / "data" / name))
+
+
+def read(data: Data, options: ReadOptions) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, np.ndarray):
+        return Dataset(arrays.part(data, None, options))
+    if isinstance(data, tuple):
+        return Dataset(arrays.part(*data, options))
+    if isinstance(data, Mapping):
+        return arrays.from_mapping(data, options)
+    path = Path(data)
+    with about(path):
+        return replace(_reader(path)(path, options), name=str(path))
+
+
+def _reader(path: Path) -> Callable[[Path, ReadOptions], Dataset]:
+    if path.is_dir():
+        return idx.load if idx.image_files(path) else folders.load
+    check_file(path)
+    name = path.name.lower()
+    if name.endswith((".npz", ".npy")):
+        return arrays.load
+    if name.endswith((*_ARCHIVES, *SUFFIXES)):
+        return folders.load
+    return idx.load if idx.NAME.fullmatch(name) else tables.load

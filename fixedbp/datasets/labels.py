@@ -1,0 +1,85 @@
+"""What a data set's `y` means: class names or real targets."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fixedbp.arith import Floats, Ints
+from fixedbp.datasets.dataset import natural_key
+from fixedbp.errors import InputError
+from fixedbp.model import UNKNOWN_CLASS
+
+_MOST_GUESSED_CLASSES = 100
+
+
+def is_one_hot(y: NDArray[Any]) -> bool:
+    return (
+        y.ndim == 2 and y.shape[1] > 1 and bool(np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all())
+    )
+
+
+def look_like_classes(y: NDArray[Any]) -> bool:
+    """Text, one-hot rows, or a few whole numbers that mostly repeat."""
+    if y.dtype.kind == "U" or is_one_hot(y):
+        return True
+    if y.size != len(y) or (y % 1).any():
+        return False
+    values = np.unique(y).astype(np.float64)
+    consecutive = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    if consecutive:
+        return len(values) <= max(10, len(y) // 2)
+    return len(values) <= min(_MOST_GUESSED_CLASSES, max(2, len(y) // 5))
+
+
+def names(y: NDArray[Any]) -> NDArray[np.str_]:
+    """Each sample's class name. 3, 3.0 and "3" are one class."""
+    if is_one_hot(y):
+        y = y.argmax(axis=1)
+    if y.size != len(y):
+        raise InputError("the labels have several columns that are not one-hot, so are not classes")
+    y = y.ravel()
+    if y.dtype.kind == "U":
+        return y
+    values, positions = np.unique(y.astype(np.float64) + 0.0, return_inverse=True)
+    return np.array([f"{value:.15g}" for value in values])[positions]
+
+
+def in_order(labels: Iterable[str]) -> tuple[str, ...]:
+    distinct = {str(label) for label in labels}
+    try:
+        return tuple(sorted(distinct, key=lambda name: (float(name), name)))
+    except ValueError:
+        return tuple(sorted(distinct, key=natural_key))
+
+
+def indices(y: NDArray[Any], classes: tuple[str, ...]) -> Ints:
+    """Match labels to classes by name; one that the model lacks is UNKNOWN_CLASS."""
+    distinct, positions = np.unique(names(y), return_inverse=True)
+    known = {name: index for index, name in enumerate(classes)}
+    found = np.array([known.get(name, UNKNOWN_CLASS) for name in distinct], np.int64)
+    if (found == UNKNOWN_CLASS).all():
+        raise InputError(
+            f"none of its labels ({listing(distinct)}) is one of the model's classes "
+            f"({listing(classes)})"
+        )
+    return found[positions]
+
+
+def targets(y: NDArray[Any], outputs: int | None = None) -> Floats:
+    if y.dtype.kind == "U":
+        raise InputError(
+            f"a regression needs numbers as targets, not text such as {str(y.flat[0])!r}"
+        )
+    y = y.reshape(len(y), -1).astype(np.float64)
+    if outputs is not None and y.shape[1] != outputs:
+        raise InputError(
+            f"it has {y.shape[1]} targets a sample, but the model has {outputs} outputs"
+        )
+    return y
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (", ..." if len(texts) > most else "")

@@ -1,0 +1,128 @@
+"""Find the table in a text file: its separator, its header and its rows."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from fixedbp.datasets.numerals import is_number, possible_marks
+from fixedbp.errors import InputError
+
+_SEPARATORS = "\t;,| "
+_PROBED_ROWS = 60
+
+Row = tuple[int, list[str]]
+"""A line number and its cells."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    content: bytes
+    """UTF-8. Bytes, because a StringIO would take four times the memory."""
+    separator: str
+    width: int
+    header: list[str] | None
+    first_line: int
+
+    @classmethod
+    def find(cls, content: bytes) -> "Sheet":
+        probes = {mark: list(islice(_rows(content, mark), _PROBED_ROWS)) for mark in _SEPARATORS}
+        separator = max(probes, key=lambda mark: _likeness(probes[mark]))
+        rows = probes[separator]
+        width = _usual_width(rows)
+        body = [cells for _, cells in rows if len(cells) == width][-_PROBED_ROWS // 2 :]
+        body = body[1:] or body
+        numeric = [c for c in range(width) if 2 * sum(is_number(r[c]) for r in body) >= len(body)]
+        start = next((n for n, (_, cells) in enumerate(rows) if _is_data(cells, numeric)), None)
+        if start is None:
+            raise InputError("there is no table of numbers in it")
+        if start + 1 < len(rows) and _only_numbers_columns(rows[start][1], numeric):
+            start += 1
+        # Of the rows above the data, the first that names every column; others are titles or units.
+        named = [cells for _, cells in rows[:start] if len(cells) >= width and all(cells[1:])]
+        header = [cell.strip() for cell in named[0]] if named else None
+        return cls(content, separator, len(header) if header else width, header, rows[start][0])
+
+    def rows(self) -> Iterator[Row]:
+        """The data rows, each exactly `width` cells long."""
+        for line, cells in _rows(self.content, self.separator):
+            if line < self.first_line or cells == self.header:
+                continue
+            if len(cells) < self.width:
+                raise InputError(f"{self.place(line, len(cells))} is empty")
+            if len(cells) > self.width:
+                raise InputError(
+                    f"line {line} has {len(cells)} cells, but the table has {self.width}"
+                )
+            yield line, cells
+
+    def place(self, line: int, column: int) -> str:
+        name = f" ({self.header[column]})" if self.header and self.header[column] else ""
+        return f"line {line}, column {column + 1}{name}"
+
+    def decimal_mark(self) -> str:
+        """The mark that the first telling cell uses."""
+        doubt = None
+        for line, cells in self.rows():
+            joined = "".join(cells)
+            if "." not in joined and "," not in joined:
+                continue
+            for column, cell in enumerate(cells):
+                marks = possible_marks(cell) if "." in cell or "," in cell else []
+                if len(marks) == 1:
+                    return marks[0]
+                # Only tables with semicolons come from places where 1.234 is a thousand and more.
+                if marks and "," not in cell and self.separator != ";":
+                    return "."
+                if marks and not doubt:
+                    doubt = f"{self.place(line, column)} is {cell.strip()}"
+        if doubt:
+            raise InputError(
+                f"{doubt}, which may be a decimal or thousands: say which with --decimal . or "
+                "--decimal ,"
+            )
+        return "."
+
+
+def _rows(content: bytes, separator: str) -> Iterator[Row]:
+    """Rows that are not empty, without empty cells at their ends."""
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
+    spaced = (line.replace("\t", " ").strip() for line in lines) if separator == " " else lines
+    reader = csv.reader(spaced, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            while cells and not cells[-1].strip():
+                cells.pop()
+            if cells:
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}") from error
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(cells) for _, cells in rows)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _likeness(rows: list[Row]) -> tuple[float, int]:
+    """How like a table the rows are: the share of cells that are numbers, then the width."""
+    cells = [cell for _, row in rows for cell in row[:50]]
+    return sum(map(is_number, cells)) / max(1, len(cells)), _usual_width(rows)
+
+
+def _is_data(cells: list[str], numeric: list[int]) -> bool:
+    numbers = sum(column < len(cells) and is_number(cells[column]) for column in numeric)
+    filled = [cell for cell in cells if cell.strip()]
+    return numbers > 0 and (2 * numbers > len(numeric) or all(map(is_number, filled)))
+
+
+def _only_numbers_columns(cells: list[str], numeric: list[int]) -> bool:
+    """Whether this is a header like pandas' 0, 1, 2, ..., label."""
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    has_name = any(column < len(cells) and cells[column].strip().isalpha() for column in numeric)
+    starts = (0, 1) if has_name else (0,)
+    return len(numbers) >= (2 if has_name else 4) and any(
+        numbers == [str(start + n) for n in range(len(numbers))] for start in starts
+    )

@@ -1,0 +1,34 @@
+"""Models made elsewhere. Each file format is one module with a `load(path)`."""
+
+from importlib import import_module
+from pathlib import Path
+
+from fixedbp.errors import InputError, needs_extra
+from fixedbp.model import Model
+
+_BY_SUFFIX = {
+    ".mat": "matlab",
+    ".onnx": "onnx",
+    ".tflite": "tflite",
+    ".h5": "keras",
+    ".hdf5": "keras",
+    ".keras": "keras",
+}
+_PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt")
+
+
+def load(path: Path) -> Model:
+    suffix = path.suffix.lower()
+    if suffix in _PICKLES:
+        raise InputError(
+            "a pickle can run any code, so it is never opened: export the model to ONNX, or pass "
+            "a fitted scikit-learn model to fixedbp.load in Python"
+        )
+    with path.open("rb") as stream:
+        is_matlab = stream.read(19).startswith((b"# Created by Octave", b"MATLAB "))
+    if not is_matlab and suffix not in _BY_SUFFIX:
+        raise InputError(f"not a model file: fixedbp reads .npz, {', '.join(_BY_SUFFIX)}")
+    with needs_extra("import", f"Reading {suffix} files"):
+        importer = import_module(f"{__name__}.{'matlab' if is_matlab else _BY_SUFFIX[suffix]}")
+    model: Model = importer.load(path)
+    return model

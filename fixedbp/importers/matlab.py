@@ -1,0 +1,83 @@
+"""MATLAB's .mat files up to v7, and the text that Octave's plain `save` writes."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.io import loadmat, whosmat
+
+from fixedbp import limits
+from fixedbp.errors import InputError, parsing
+from fixedbp.files import Arrays
+from fixedbp.importers import plain
+from fixedbp.model import Model
+
+_SAVE_AGAIN = "save it again with `save -v7`"
+_WANTED = re.compile(
+    r"V|W|yita1|(w|b|bias|weights?)_?[0-9]+|activations|classes|task|(in|out)put_(offset|gain|ymin)",
+    re.IGNORECASE,
+)
+
+
+def load(path: Path) -> Model:
+    with path.open("rb") as stream:
+        start = stream.read(16)
+    if start.startswith((b"MATLAB 7.3", b"\x89HDF", b"Octave-1", b"\x1f\x8b")):
+        raise InputError(f"v7.3, HDF5 and Octave's binary files cannot be read: {_SAVE_AGAIN}")
+    arrays = _octave_text(path) if b"#" in start[:4] else _binary(path)
+    # A file that was cut between two variables reads without complaint.
+    weights, biases = ({n[1:] for n in arrays if re.fullmatch(f"(?i){k}[0-9]+", n)} for k in "wb")
+    if biases and (missing := sorted(weights - biases)):
+        raise InputError(
+            f"b{missing[0]} is missing: was the file cut short? "
+            "For a layer with no bias, save zeros"
+        )
+    return plain.from_arrays(arrays)
+
+
+def _binary(path: Path) -> Arrays:
+    with parsing(".mat file"), path.open("rb") as stream:
+        shapes = {name: shape for name, shape, _ in whosmat(stream) if _WANTED.fullmatch(name)}
+        limits.WEIGHTS.check(sum(map(math.prod, shapes.values())))
+        variables = loadmat(stream, variable_names=list(shapes))
+        return {name: variables[name] for name in shapes}
+
+
+def _octave_text(path: Path) -> Arrays:
+    with parsing("Octave text file"), path.open(encoding="utf-8-sig") as stream:
+        content = stream.read()
+        if not content.endswith("\n"):
+            raise InputError("the file ends in the middle of a line: was it cut short?")
+        lines = (line for line in content.splitlines() if line.strip())
+        arrays = {}
+        for line in lines:
+            name = line.removeprefix("# name: ").strip()
+            if line.startswith("# name: ") and _WANTED.fullmatch(name):
+                arrays[name] = _octave_value(lines)
+        return arrays
+
+
+def _octave_value(lines: Iterator[str]) -> NDArray[Any]:
+    def field() -> str:
+        return next(lines).partition(":")[2].strip()
+
+    match field().removeprefix("global ").removeprefix("float "):
+        case "scalar":
+            return np.array(float(next(lines)))
+        case "matrix":
+            rows, columns = int(field()), int(field())
+            limits.WEIGHTS.check(rows * columns)
+            return np.array([next(lines).split() for _ in range(rows)], float).reshape(
+                rows, columns
+            )
+        case "string" | "sq_string":
+            return np.array([next(lines) if int(field()) else "" for _ in range(int(field()))])
+        case "cell":
+            count = int(field()) * int(field())
+            return np.array([field() and _octave_value(lines).item() for _ in range(count)])
+        case kind:
+            raise InputError(f"Octave's type {kind!r} cannot be read from text: {_SAVE_AGAIN}")

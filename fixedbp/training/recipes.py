@@ -1,0 +1,197 @@
+"""The three training recipes. Each starts its weights and then yields one loss for each epoch."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from fixedbp.activations import NONE, SIGMOID, Activation
+from fixedbp.arith import Floats, Ints
+from fixedbp.layers import Dense
+from fixedbp.training.backprop import backpropagate, cross_entropy, squared_error
+
+CLASSIC_GAIN = 0.05
+BATCH = 128
+WEIGHT_DECAY = 0.02
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a recipe trains on, and how hard."""
+
+    inputs: Callable[[Ints], Floats]
+    """The network's inputs for these rows, perhaps newly distorted."""
+    targets: Floats
+    classes: Ints | None
+    epochs: int
+    rate: float
+    momentum: float
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Recipe:
+    start: Callable[[list[int], Activation, bool, np.random.Generator], list[Dense]]
+    run: Callable[[list[Dense], Course], Iterator[float]]
+    """Changes the layers' arrays in place."""
+    epochs: Callable[[int], int]
+    """The default, for so many samples."""
+    rate: float
+    sigmoid_rate: float
+    """A sigmoid's slope is a quarter at most, so it may take longer steps."""
+    threshold: float = 0.0
+
+
+def _chain(
+    sizes: list[int],
+    hidden: Activation,
+    last: Activation,
+    draw: Callable[[int, int], Floats],
+    gain: float = 1.0,
+) -> list[Dense]:
+    activations = [*[hidden] * (len(sizes) - 2), last]
+    return [
+        Dense(draw(inputs, outputs), np.zeros(outputs), activation, gain)
+        for (inputs, outputs), activation in zip(pairwise(sizes), activations, strict=True)
+    ]
+
+
+def _start_matlab(
+    sizes: list[int], hidden: Activation, classify: bool, rng: np.random.Generator
+) -> list[Dense]:
+    last = SIGMOID if classify else NONE
+    return _chain(sizes, hidden, last, lambda *shape: rng.random(shape), CLASSIC_GAIN)
+
+
+def _run_matlab(layers: list[Dense], course: Course) -> Iterator[float]:
+    """One update for each sample, class by class, with no biases."""
+    rows = np.arange(len(course.targets))
+    if course.classes is not None:
+        rows = np.argsort(course.classes, kind="stable")
+    x, targets = course.inputs(rows).astype(np.float64), course.targets[rows]
+    for _ in range(course.epochs):
+        total = 0.0
+        for sample, target in zip(x, targets, strict=True):
+            loss, parts = backpropagate(layers, sample, target, squared_error)
+            total += loss
+            for layer, (inputs, deltas) in zip(layers, parts, strict=True):
+                _add_outer(layer.weights, course.rate, inputs, deltas)
+        yield total / len(x)
+
+
+def _start_momentum(
+    sizes: list[int], hidden: Activation, classify: bool, rng: np.random.Generator
+) -> list[Dense]:
+    def draw(inputs: int, outputs: int) -> Floats:
+        return rng.uniform(-1, 1, (inputs, outputs)) / math.sqrt(inputs)
+
+    return _chain(sizes, hidden, SIGMOID if classify else NONE, draw)
+
+
+def _run_momentum(layers: list[Dense], course: Course) -> Iterator[float]:
+    """One update for each sample, the classes interleaved; each move carries part of the last."""
+    rows = _interleaved(course.classes) if course.classes is not None else None
+    rows = course.rng.permutation(len(course.targets)) if rows is None else rows
+    x, targets = course.inputs(rows).astype(np.float64), course.targets[rows]
+    moves = [(np.zeros_like(layer.weights), np.zeros_like(layer.bias)) for layer in layers]
+    for _ in range(course.epochs):
+        total = 0.0
+        for sample, target in zip(x, targets, strict=True):
+            loss, parts = backpropagate(layers, sample, target, squared_error)
+            total += loss
+            for layer, (move, bias_move), (inputs, deltas) in zip(
+                layers, moves, parts, strict=True
+            ):
+                move *= course.momentum
+                _add_outer(move, course.rate, inputs, deltas)
+                bias_move[:] = course.momentum * bias_move + course.rate * deltas
+                layer.weights[:] += move
+                layer.bias[:] += bias_move
+        for move, _ in moves:
+            _flush_tiny(move)
+        yield total / len(x)
+
+
+def _interleaved(classes: Ints) -> Ints:
+    """The first sample of each class, then the second of each, and so on."""
+    by_class = np.argsort(classes, kind="stable")
+    rank = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
+    return by_class[np.argsort(rank, kind="stable")]
+
+
+def _add_outer(matrix: Floats, factor: float, left: Floats, right: Floats) -> None:
+    """matrix += factor * outer(left, right), without building the product."""
+    dger(factor, right, left, a=matrix.T, overwrite_a=True)
+
+
+def _flush_tiny(values: Floats) -> None:
+    """Decaying values would turn subnormal, where arithmetic is many times slower."""
+    values[np.abs(values) < 1e-20] = 0
+
+
+def _start_default(
+    sizes: list[int], hidden: Activation, classify: bool, rng: np.random.Generator
+) -> list[Dense]:
+    def draw(inputs: int, outputs: int) -> Floats:
+        return rng.normal(0, math.sqrt(2 / (inputs + outputs)), (inputs, outputs))
+
+    return _chain(sizes, hidden, SIGMOID if classify and sizes[-1] == 1 else NONE, draw)
+
+
+def _run_default(layers: list[Dense], course: Course) -> Iterator[float]:
+    """Minibatches, Adam with weight decay, and a cosine schedule. float32, for speed."""
+    sizes = [array.size for layer in layers for array in (layer.weights, layer.bias)]
+    values, downhill, mean, square = np.zeros((4, sum(sizes)), np.float32)
+    edges = np.cumsum(sizes)[:-1]
+    own, slopes = np.split(values, edges), np.split(downhill, edges)
+    working = []
+    for layer, weights, bias in zip(layers, own[::2], own[1::2], strict=True):
+        weights[:], bias[:] = layer.gain * layer.weights.ravel(), layer.gain * layer.bias
+        working.append(Dense(weights.reshape(layer.weights.shape), bias, layer.activation))
+
+    targets = course.targets.astype(np.float32)
+    loss_of = squared_error if course.classes is None else cross_entropy
+    batches = -(-len(targets) // BATCH)
+    step, steps = 0, batches * course.epochs
+    for _ in range(course.epochs):
+        total = 0.0
+        for rows in np.array_split(course.rng.permutation(len(targets)), batches):
+            x = course.inputs(rows).astype(np.float32, copy=False)
+            loss, parts = backpropagate(working, x, targets[rows], loss_of)
+            total += loss * len(rows)
+            for (inputs, deltas), weights, bias in zip(
+                parts, slopes[::2], slopes[1::2], strict=True
+            ):
+                weights[:], bias[:] = (inputs.T @ deltas).ravel(), deltas.sum(axis=0)
+            rate = course.rate * (1 + math.cos(math.pi * step / steps)) / 2
+            step += 1
+            mean += 0.1 * (downhill - mean)
+            square += 0.001 * (downhill * downhill - square)
+            values *= 1 - rate * WEIGHT_DECAY
+            unbiased = rate * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+            values += unbiased * mean / (np.sqrt(square) + 1e-6)
+            if step % 100 == 0:
+                for state in (values, mean, square):
+                    _flush_tiny(state)
+        for layer, trained in zip(layers, working, strict=True):
+            layer.weights[:], layer.bias[:] = (
+                trained.weights / layer.gain,
+                trained.bias / layer.gain,
+            )
+        yield total / len(targets)
+
+
+def _default_epochs(samples: int) -> int:
+    """A small set needs as many steps as a large one, not as many epochs."""
+    batches = -(-samples // BATCH)
+    return -(-min(max(400 * batches, 8000), 190_000) // batches)
+
+
+RECIPES = {
+    "default": Recipe(_start_default, _run_default, _default_epochs, 0.008, 0.02),
+    "matlab": Recipe(_start_matlab, _run_matlab, lambda _: 400, 0.2, 0.2),
+    "momentum": Recipe(_start_momentum, _run_momentum, lambda _: 200, 0.1, 0.1, threshold=0.001),
+}
