@@ -1,0 +1,154 @@
+"""Learning in fixed point: the device's steps in the simulator, beside the same steps in float."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fixedbp import feeding
+from fixedbp.datasets import Data, ReadOptions, labels
+from fixedbp.errors import InputError, about
+from fixedbp.evaluation import rms, score
+from fixedbp.files import PathLike, check_file
+from fixedbp.learning import state
+from fixedbp.learning.design import LOSS_FRAC, Design, Learning
+from fixedbp.learning.float_twin import FloatTwin
+from fixedbp.learning.learner import Learner
+from fixedbp.loading import load_quantized
+from fixedbp.model import UNKNOWN_CLASS, QuantizedModel, Samples
+from fixedbp.network import FixedNetwork
+
+__all__ = ["Learning", "learn", "restore"]
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """Scores are accuracies for a classifier, and RMSEs for a regression."""
+
+    model: QuantizedModel
+    options: Learning
+    formats: list[str]
+    state: bytes
+    """As `model_learner_save` would write it."""
+    steps: int
+    test_samples: int
+    held_out: bool
+    fixed_curve: list[float]
+    """The score on the test samples, before learning and after each epoch."""
+    float_curve: list[float]
+    running_losses: list[float]
+    kept: tuple[float, float] | None
+    """The score on the model's own test set, before and after."""
+
+
+def learn(
+    model: QuantizedModel | PathLike,
+    data: Data,
+    options: Learning | None = None,
+    *,
+    test: Data | None = None,
+    epochs: int = 5,
+    threshold: float = 0.0,
+    seed: int = 0,
+    read_options: ReadOptions | None = None,
+    on_epoch: Callable[[int, int, float], None] | None = None,
+) -> Learned:
+    """Give the samples in a new order each epoch, until the running loss is under `threshold`."""
+    model = load_quantized(model)
+    design, source = Design.of(model, options or Learning()), model.source
+    lessons, exam, notes = _samples(model, data, test, read_options, seed)
+    assert lessons.y is not None
+    codes, x = model.encode(lessons.x), source.input_scaling.to_network(lessons.x)
+    if source.classes:
+        answers = lessons.y
+        targets = 1.0 * (answers[:, None] == np.arange(len(source.classes))[-source.outputs :])
+    else:
+        targets = source.output_scaling.to_network(lessons.y)
+        answers = model.network.output_format.encode(targets)
+
+    learner, twin, rng = Learner(design), FloatTwin(design), np.random.default_rng(seed)
+    fixed_curve, float_curve, losses = [], [], [learner.loss / 2**LOSS_FRAC]
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        for epoch in range(epochs + 1):
+            if epoch:
+                order = rng.permutation(len(lessons))
+                learner.learn(codes[order], answers[order])
+                twin.learn(x[order], targets[order])
+                losses.append(learner.loss / 2**LOSS_FRAC)
+                if on_epoch:
+                    on_epoch(epoch, epochs, losses[-1])
+            fixed_curve.append(_score(model, learner.network, exam))
+            float_curve.append(score(replace(source, network=twin.network), exam))
+            if losses[-1] < threshold and epoch:
+                break
+    if not np.isfinite(float_curve).all():
+        raise InputError(f"learning diverged: try a --rate below {design.options.rate:g}")
+
+    kept, own = None, source.test
+    if own and own.y is not None:
+        kept = _score(model, model.network, own), _score(model, learner.network, own)
+    learned = state.as_model(learner)
+    new_test = exam.at_most(feeding.TEST_SAMPLES) if exam is not lessons else source.test
+    return Learned(
+        replace(learned, source=replace(learned.source, test=new_test, notes=tuple(notes))),
+        design.options,
+        [str(layer.weight_format) for layer in design.layers],
+        state.save(learner),
+        len(lessons) * (len(losses) - 1),
+        len(exam),
+        exam is not lessons,
+        fixed_curve,
+        float_curve,
+        losses,
+        kept,
+    )
+
+
+def restore(model: QuantizedModel | PathLike, saved: bytes | PathLike) -> QuantizedModel:
+    """What a device has learned, from `model_learner_save`'s bytes, as a model to emit again."""
+    model = load_quantized(model)
+    if isinstance(saved, bytes):
+        return state.as_model(state.restore(model, saved))
+    with about(saved):
+        check_file(Path(saved))
+        return restore(model, Path(saved).read_bytes())
+
+
+def _samples(
+    model: QuantizedModel, data: Data, test: Data | None, options: ReadOptions | None, seed: int
+) -> tuple[Samples, Samples, list[str]]:
+    """What to learn from, what to be tested on, and what the user should know about them."""
+    source, notes = model.source, list[str]()
+    dataset = feeding.read_for(source, data, options)
+    with about(dataset.name):
+        if not dataset.train or dataset.train.y is None:
+            raise InputError("it has no labelled samples to learn from")
+        if test is None and not dataset.test:
+            dataset = dataset.with_held_out(
+                labels.names(dataset.train.y) if source.classes else None, seed
+            )
+        assert dataset.train
+        lessons = feeding.samples(source, dataset.train, notes)
+        if source.classes and np.any(lessons.y == UNKNOWN_CLASS):
+            raise InputError(
+                f"it has a class that is not the model's ({labels.listing(source.classes)})"
+            )
+        model.encode(lessons.x)
+    part = dataset.test
+    if test is not None:
+        dataset = feeding.read_for(source, test, options)
+        part = dataset.for_testing
+    with about(dataset.name):
+        exam = feeding.samples(source, part, notes) if part else lessons
+        if exam.y is None:
+            raise InputError("its test samples have no labels")
+    return lessons, exam, notes
+
+
+def _score(model: QuantizedModel, network: FixedNetwork, samples: Samples) -> float:
+    assert samples.y is not None
+    if model.source.classes:
+        return float(np.mean(network.classify(model.encode(samples.x)) == samples.y))
+    return rms(model.decode(network.run(model.encode(samples.x))) - samples.y)

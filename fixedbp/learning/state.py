@@ -1,0 +1,92 @@
+"""A learner as a byte string (docs/learning.md has the format), and as a model."""
+
+import struct
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from fixedbp.errors import InputError
+from fixedbp.learning.design import Design, Learning
+from fixedbp.learning.learner import Learner
+from fixedbp.model import QuantizedModel
+from fixedbp.network import Network
+from fixedbp.quantization.bound import error_bounds
+from fixedbp.quantization.calibration import ordered
+
+VERSION = 1
+_OPENING = struct.Struct("<BIBB")  # version, fingerprint, learning layers, whether moves follow
+_COUNTERS = struct.Struct("<II")  # random, loss
+_CRC_BYTES = 4
+
+
+def opening(design: Design) -> bytes:
+    """The bytes that every state of this design starts with."""
+    fixed = _OPENING.pack(
+        VERSION, design.model.fingerprint, len(design.layers), bool(design.momentum)
+    )
+    formats = (each.weight_format for each in design.layers)
+    return fixed + b"".join(struct.pack("<BB", q.bits, q.frac) for q in formats)
+
+
+def length(design: Design) -> int:
+    numbers = sum(layer.start.size for layer in design.layers) * (2 if design.momentum else 1)
+    return len(opening(design)) + _COUNTERS.size + 2 * numbers + _CRC_BYTES
+
+
+def save(learner: Learner) -> bytes:
+    body = opening(learner.design) + _COUNTERS.pack(learner.random, learner.loss)
+    body += b"".join(array.astype("<i2").tobytes() for array in (*learner.weights, *learner.moves))
+    return body + zlib.crc32(body).to_bytes(_CRC_BYTES, "little")
+
+
+def restore(model: QuantizedModel, state: bytes) -> Learner:
+    """The learner that `model_learner_save` wrote. The rate is not part of a state."""
+    body, crc = state[:-_CRC_BYTES], int.from_bytes(state[-_CRC_BYTES:], "little")
+    if len(body) < _OPENING.size + 2 or zlib.crc32(body) != crc:
+        raise InputError("this is not a learner's state, or it is damaged: its CRC is wrong")
+    version, fingerprint, layers, has_moves = _OPENING.unpack_from(body)
+    if version != VERSION:
+        raise InputError(f"the state has version {version}; this fixedbp reads {VERSION}")
+    if fingerprint != model.fingerprint:
+        raise InputError(
+            f"the state is of another model "
+            f"(fingerprint {fingerprint:08X}, not {model.fingerprint:08X})"
+        )
+    bits, frac = body[_OPENING.size : _OPENING.size + 2]
+    usual = Learning("last" if layers == 1 else "all", momentum=0.5 if has_moves else 0)
+    for options in (usual, replace(usual, q=f"{bits - frac}.{frac}")):
+        design = Design.of(model, options)
+        if body.startswith(opening(design)) and len(state) == length(design):
+            break
+    else:
+        raise InputError("the state's formats are not those of this model")
+
+    learner, at = Learner(design), len(opening(design))
+    learner.random, learner.loss = _COUNTERS.unpack_from(body, at)
+    numbers = np.frombuffer(body, "<i2", offset=at + _COUNTERS.size)
+    for array in (*learner.weights, *learner.moves):
+        array[:], numbers = numbers[: array.size].reshape(array.shape), numbers[array.size :]
+    return learner
+
+
+def as_model(learner: Learner) -> QuantizedModel:
+    """A model that gives the learner's results. Its float form takes over the learned weights."""
+    old, network = learner.design.model, learner.network
+    frozen = len(learner.design.frozen)
+    layers = (
+        *old.source.network.layers[:frozen],
+        *(layer.as_float() for layer in network.layers[frozen:]),
+    )
+    source = replace(old.source, network=Network(layers), losses=())
+    box = ordered(*map(source.input_scaling.to_network, old.input_box))
+    bounds = error_bounds(source.network, network, box) * np.abs(source.output_scaling.unit)
+    options = f"{old.options.partition('(')[0].strip()} (and then learning)".strip()
+    return replace(
+        old,
+        source=source,
+        network=network,
+        options=options,
+        error_bound=float(bounds.max()),
+        max_bytes=None,
+    )
