@@ -1,0 +1,73 @@
+"""The output folder: fixedbp's files carry a checksum, so that nobody's work is overwritten."""
+
+import re
+import zlib
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from fixedbp.errors import InputError
+from fixedbp.files import write_files
+
+_SEAL = re.compile(
+    r"^(?:/\*|#) Written by fixedbp\. Checksum ([0-9a-f]{8})\.(?: \*/)?\n?", re.MULTILINE
+)
+
+
+@dataclass
+class Emitted:
+    target: str = ""
+    written: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def is_ours(path: Path) -> bool:
+    return bool(_SEAL.search(read(path)))
+
+
+def read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def update(generated: dict[Path, str], starters: dict[Path, str], outdated: list[Path]) -> Emitted:
+    """Generated files follow the model. Starters are the user's to change, and then stay."""
+    emitted, contents = Emitted(), {}
+    for path, text in (generated | starters).items():
+        if (path.exists() and not _is_untouched(path)) or path.is_symlink():
+            if path in starters:
+                emitted.notes.append(f"Left your {path} as it is.")
+                continue
+            if path.is_symlink() or not is_ours(path):
+                raise InputError(
+                    f"{path}: fixedbp did not write this file, and will not overwrite it: move it, "
+                    "or choose another --out or --name"
+                )
+            backups = (path.with_name(f"{path.name}.edited{n or ''}") for n in count())
+            backup = next(name for name in backups if not name.exists())
+            contents[backup] = path.read_bytes()
+            emitted.notes.append(f"{path} had been edited; that version is now {backup.name}.")
+        contents[path] = _sealed(path, text).encode()
+        emitted.written.append(path)
+    write_files(contents)
+    for path in outdated:
+        if _is_untouched(path):
+            path.unlink()
+            emitted.notes.append(f"Removed {path}, which was emitted for an earlier model.")
+    return emitted
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def _sealed(path: Path, text: str) -> str:
+    seal = f"Written by fixedbp. Checksum {_checksum(text + chr(10))}."
+    return (
+        f"{text}\n/* {seal} */\n" if path.suffix in (".c", ".h", ".ino") else f"{text}\n# {seal}\n"
+    )
+
+
+def _is_untouched(path: Path) -> bool:
+    text = read(path)
+    seal = _SEAL.search(text)
+    return bool(seal and seal[1] == _checksum(_SEAL.sub("", text)))

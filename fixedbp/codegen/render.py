@@ -1,0 +1,128 @@
+"""Jinja, set up for C: the filters that keep users' text as text, and the helper functions."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fixedbp.layers.rule import LEAK_BITS
+
+_WIDTH = 100
+_BREAK = re.compile(r"(,|;| [-+=?:]| &&| \|\|) ")
+_HELPERS = "/* helpers */"
+
+
+def c_string(text: str) -> str:
+    """A string literal in ASCII. Escaping `?` rules out trigraphs."""
+    plain = {byte for byte in range(32, 127) if chr(byte) not in '"\\?'}
+    escaped = (chr(b) if b in plain else f"\\{b:03o}" for b in text.encode(errors="replace"))
+    return f'"{"".join(escaped)}"'
+
+
+def c_comment(text: str) -> str:
+    """Text that cannot end a comment, open one, or continue its line."""
+    printable = re.sub(r"[^ -~]", "?", text)
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable)
+
+
+def _c_int(value: int) -> str:
+    return "INT32_MIN" if value == -(1 << 31) else f"({value})" if value < 0 else str(value)
+
+
+def _comment(text: str, indent: int = 0) -> str:
+    """A paragraph, as lines inside a block comment."""
+    margin = " * " + " " * indent
+    return textwrap.fill(
+        " ".join(text.split()),
+        _WIDTH,
+        initial_indent=margin,
+        subsequent_indent=margin,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _asm(text: str) -> str:
+    """Assembly, with `;` before a remark, as C string literals."""
+    lines = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        code, _, remark = line.partition(" ; ")
+        literal = f'"{code}\\n"' if code.endswith(":") else f'"    {code}\\n"'
+        lines.append(f"{literal:38} /* {remark} */" if remark else literal)
+    return "\n".join(lines) + "\n"
+
+
+def _braces(registers: Iterable[str]) -> str:
+    return "{" + ", ".join(registers) + "}"
+
+
+@cache
+def _environment(in_flash: bool) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("fixedbp"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals |= {"in_flash": in_flash, "LEAK_BITS": LEAK_BITS, "HELPERS": _HELPERS}
+    environment.filters |= {
+        "asm": _asm,
+        "braces": _braces,
+        "c_comment": c_comment,
+        "c_int": _c_int,
+        "c_string": c_string,
+        "comment": _comment,
+        "number": "{:.3g}".format,
+        "percent": "{:.2%}".format,
+    }
+    return environment
+
+
+def render(template: str, in_flash: bool = False, **context: Any) -> str:
+    """Where a template says HELPERS, the helper functions that it calls are defined."""
+    environment = _environment(in_flash)
+    text = environment.get_template(f"{template}.j2").render(context)
+    is_c = template.endswith((".c", ".h", ".ino"))
+    if _HELPERS in text:
+        definitions: dict[str, str] = {}
+        _define_helpers(environment, text, definitions)
+        text = text.replace(_HELPERS, "".join(f"\n{each}" for each in definitions.values()), 1)
+    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    return "\n".join(map(_wrapped, text.splitlines()) if is_c else text.splitlines()) + "\n"
+
+
+def _wrapped(line: str, margin: str = "") -> str:
+    """A long statement, broken at its outermost comma or operator. Comments and strings stay."""
+    if len(line) <= _WIDTH or re.search(r'^\s*(#|/?\*)|"|\\$', line):
+        return line
+    code = line.partition(" /*")[0]
+    indent = len(line) - len(line.lstrip())
+    breaks = [match.end() for match in _BREAK.finditer(code, indent + 12, _WIDTH + 1)]
+    if len(code) <= _WIDTH or not breaks:
+        return line
+
+    def rank(at: int) -> tuple[bool, int, int]:
+        return (
+            len(code) - at + indent + 8 > _WIDTH,
+            code.count("(", 0, at) - code.count(")", 0, at),
+            -at,
+        )
+
+    at, margin = min(breaks, key=rank), margin or " " * (indent + 8)
+    return f"{line[:at].rstrip()}\n{_wrapped(margin + line[at:], margin)}"
+
+
+def _define_helpers(environment: Environment, text: str, definitions: dict[str, str]) -> None:
+    """Callees first. An unused static function would be a warning, so there are none."""
+    known = environment.list_templates(filter_func=lambda name: name.startswith("helpers/"))
+    names = "|".join(name.removeprefix("helpers/").removesuffix(".c.j2") for name in known)
+    for base, wide in dict.fromkeys(re.findall(rf"\b({names})(64)?\(", text)):
+        if (helper := base + wide) not in definitions:
+            template = environment.get_template(f"helpers/{base}.c.j2")
+            definition = template.render(helper=helper, bits=64 if wide else 32)
+            _define_helpers(environment, definition.replace(f" {helper}(", " "), definitions)
+            definitions[helper] = definition

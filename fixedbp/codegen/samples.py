@@ -1,0 +1,83 @@
+"""Inputs that go into the emitted files. None is a sample of the user's data."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fixedbp.arith import xorshift
+from fixedbp.codegen.c_types import Array
+from fixedbp.codegen.plan import Plan
+from fixedbp.codegen.render import c_string
+from fixedbp.model import QuantizedModel
+from fixedbp.qformat import BIT
+
+_WORD = 0xFFFFFFFF
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    """What templates/model_selftest.c.j2 computes. Inputs are `low + (random & mask)`, or zero."""
+
+    low: int
+    mask: int
+    checksum: int
+    seed = 2463534242
+    rounds = 8
+
+    @classmethod
+    def of(cls, model: QuantizedModel) -> Self:
+        network, inputs = model.network, model.source.inputs
+        packed = network.input_format == BIT
+        low, mask, length = 0, 0xFF, -(-inputs // 8)
+        if not packed:
+            ends = network.input_format.encode(
+                model.source.input_scaling.to_network(np.array(model.input_box))
+            )
+            mask = (1 << min(29, max(1, int(np.ptp(ends) + 1).bit_length() - 1))) - 1
+            low = min(int(ends.min() + ends.max() - mask + 1) // 2, network.input_format.max - mask)
+            low, length = max(low, network.input_format.min), inputs
+
+        random = checksum = cls.seed
+        x = np.zeros((cls.rounds, length), np.int64)
+        for turn, index in np.ndindex(x.shape):
+            random = xorshift(random)
+            x[turn, index] = low + (random & mask) if random >> 29 <= turn else 0
+        if packed:
+            x = np.unpackbits(x.astype(np.uint8), axis=1, count=inputs, bitorder="little").astype(
+                np.int64
+            )
+        for index, outputs, sums in zip(
+            network.classify(x), network.run(x), network.last_sums(x), strict=True
+        ):
+            results = (
+                [index, *np.column_stack([outputs, sums]).ravel()]
+                if model.source.classes
+                else outputs
+            )
+            for result in results:
+                checksum = xorshift((checksum + int(result)) & _WORD)
+        return cls(low, mask, checksum)
+
+
+@dataclass(frozen=True)
+class Example:
+    input: Array
+    meaning: str
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        """The average of many calibration inputs; of one class, for a classifier."""
+        model, network = plan.model, plan.model.network
+        source, packed = model.source, network.input_format == BIT
+        x, meaning = np.mean(model.input_box, axis=0), "The middle of the inputs' range."
+        if source.calibration:
+            x, meaning = source.calibration.x.mean(axis=0), "The average calibration input."
+            if source.classes:
+                classes = network.classify(model.encode(source.calibration.x))
+                commonest = int(np.bincount(classes).argmax())
+                x = source.calibration.x[classes == commonest].mean(axis=0)
+                label = c_string(source.classes[commonest])
+                meaning = f"The average calibration input of the class {label}."
+        codes = network.pack(model.encode((x >= 0.4)[None] * 1.0 if packed else x[None]))[0]
+        return cls(Array("example", plan.input_type, codes, packed), meaning)

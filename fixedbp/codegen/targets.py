@@ -1,0 +1,139 @@
+"""The cores that fixedbp emits for. Each is one record."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from fixedbp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    summary: str
+    kernels: tuple[str, ...]
+    """In order of preference. A layer that none accepts gets `dot`."""
+    accumulators: int = 8
+    """How many sums its registers hold."""
+    multiplies: bool = True
+    counts_zeros: bool = False
+    """Whether one instruction finds a set bit."""
+    assembly: Literal["thumb1", "dsp", "avr"] | None = None
+    constants: Literal["memory", "near flash", "far flash"] = "memory"
+    largest_array: int | None = None
+    family: Literal["arm", "riscv", "avr"] | None = None
+    gcc_flags: tuple[str, ...] = ()
+    zig_flags: tuple[str, ...] = ()
+    core: str = ""
+    """What the emulator runs, and whose timings give the cycles."""
+    clock_mhz: float = 0
+    flash: int | None = None
+    ram: int | None = None
+
+    def on_chip(self, clock_mhz: float | None, flash: int | None, ram: int | None) -> "Target":
+        """This core, with what the user knows about the chip around it."""
+        return replace(
+            self,
+            clock_mhz=clock_mhz or self.clock_mhz,
+            flash=flash or self.flash,
+            ram=ram or self.ram,
+        )
+
+
+_LANES = ("add_lanes", "multiply_lanes", "shifted")
+_SMALL_INT_ARRAY = 32_767  # where int has 16 bits, no object may be larger
+
+_ALL = (
+    Target("portable", "ISO C99 for any core", _LANES, largest_array=_SMALL_INT_ARRAY),
+    Target(
+        "cortex-m0plus",
+        "Cortex-M0, M0+ and M23",
+        ("add_lanes", "shifted"),
+        assembly="thumb1",
+        family="arm",
+        gcc_flags=("-mcpu=cortex-m0plus", "-mthumb"),
+        zig_flags=("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus"),
+        core="Cortex-M0+",
+        clock_mhz=48,
+    ),
+    Target(
+        "cortex-m3",
+        "Cortex-M3",
+        _LANES,
+        counts_zeros=True,
+        family="arm",
+        gcc_flags=("-mcpu=cortex-m3", "-mthumb"),
+        zig_flags=("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m3"),
+        core="Cortex-M3",
+        clock_mhz=72,
+    ),
+    Target(
+        "cortex-m4",
+        "Cortex-M4, M7 and M33, with the DSP instructions",
+        ("sxtab16", "smlad", *_LANES),
+        counts_zeros=True,
+        assembly="dsp",
+        family="arm",
+        gcc_flags=("-mcpu=cortex-m4", "-mthumb"),
+        zig_flags=("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m4"),
+        core="Cortex-M4",
+        clock_mhz=80,
+    ),
+    Target(
+        "rv32imc",
+        "RISC-V with a multiplier",
+        _LANES,
+        accumulators=16,
+        family="riscv",
+        gcc_flags=("-march=rv32imc", "-mabi=ilp32"),
+        zig_flags=("-target", "riscv32-freestanding-none", "-mcpu=generic_rv32+m+c"),
+        core="Ibex",
+        clock_mhz=48,
+    ),
+    Target(
+        "rv32ec",
+        "RISC-V with 16 registers and no multiplier",
+        ("add_lanes", "shifted"),
+        multiplies=False,
+        family="riscv",
+        gcc_flags=("-march=rv32ec", "-mabi=ilp32e"),
+        zig_flags=("-target", "riscv32-freestanding-none", "-mcpu=generic_rv32+e+c-i"),
+        core="Ibex",
+        clock_mhz=48,
+    ),
+    Target(
+        "atmega328p",
+        "8-bit AVR, as on the Arduino Uno",
+        ("avr",),
+        assembly="avr",
+        constants="near flash",
+        largest_array=_SMALL_INT_ARRAY,
+        family="avr",
+        gcc_flags=("-mmcu=atmega328p",),
+        core="atmega328p",
+        clock_mhz=16,
+        flash=32_768,
+        ram=2048,
+    ),
+    Target(
+        "atmega2560",
+        "8-bit AVR with constants past 64 KB, as on the Arduino Mega",
+        ("avr",),
+        assembly="avr",
+        constants="far flash",
+        largest_array=_SMALL_INT_ARRAY,
+        family="avr",
+        gcc_flags=("-mmcu=atmega2560",),
+        core="atmega2560",
+        clock_mhz=16,
+        flash=262_144,
+        ram=8192,
+    ),
+)
+TARGETS = {target.name: target for target in _ALL}
+EMULATED = tuple(target.name for target in _ALL if target.family)
+
+
+def target_named(name: str) -> Target:
+    if name not in TARGETS:
+        raise InputError(f"there is no target {name!r}; the targets are {', '.join(TARGETS)}")
+    return TARGETS[name]

@@ -1,0 +1,90 @@
+"""Finding and running C compilers."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from fixedbp.codegen.targets import Target
+from fixedbp.errors import CheckError, MissingToolError
+
+_GNU = {
+    "arm": ("arm-none-eabi-gcc", "gcc-arm-none-eabi"),
+    "riscv": ("riscv64-unknown-elf-gcc", "gcc-riscv64-unknown-elf"),
+    "avr": ("avr-gcc", "gcc-avr avr-libc"),
+}
+_ZIG = (sys.executable, "-m", "ziglang", "cc")
+_ZIG_LIKE_GCC = ("-fno-sanitize=undefined", "-fno-stack-protector", "-fomit-frame-pointer", "-g")
+_TIMEOUT_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+
+    @property
+    def description(self) -> str:
+        if self.command == _ZIG:
+            return f"clang {self.run(['-dumpversion']).strip()} from the ziglang wheel"
+        return f"{Path(self.command[0]).name} {self.run(['-dumpversion']).strip()}"
+
+    def build(self, arguments: Sequence[str | Path], output: Path) -> Path:
+        self.run([*self.flags, *arguments, "-o", output, *self.libraries])
+        return output
+
+    def run(self, arguments: Sequence[str | Path]) -> str:
+        words = [str(word.absolute()) if isinstance(word, Path) else word for word in arguments]
+        try:
+            done = subprocess.run(
+                [*self.command, *words],
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise CheckError(f"{self.command[0]} did not finish compiling") from error
+        if done.returncode:
+            lines = done.stderr.splitlines()
+            telling = [line for line in lines if "error" in line.lower() or "undefined" in line]
+            raise CheckError("the C does not build:\n" + "\n".join((telling or lines)[:8]))
+        return done.stdout
+
+
+def host_compiler() -> Compiler:
+    """$CC, or else gcc, cc, clang or the ziglang wheel."""
+    if command := tuple(shlex.split(os.environ.get("CC", ""))):
+        if not shutil.which(command[0]):
+            raise MissingToolError(f"CC names the compiler {command[0]}, which is not installed")
+        return Compiler(command)
+    if name := next(filter(shutil.which, ("gcc", "cc", "clang")), None):
+        return Compiler((name,))
+    if find_spec("ziglang"):
+        return Compiler(_ZIG)
+    raise MissingToolError(
+        "there is no C compiler: run `sudo apt install gcc`, or `pip install ziglang`"
+    )
+
+
+def cross_compiler(target: Target, kind: str | None = None) -> Compiler:
+    """The GNU compiler if it is installed, or else clang from the ziglang wheel. `kind` insists."""
+    assert target.family
+    program, packages = _GNU[target.family]
+    if kind != "clang" and shutil.which(program):
+        return Compiler((program,), target.gcc_flags, ("-lgcc",))
+    if kind != "gcc" and target.zig_flags and find_spec("ziglang"):
+        return Compiler(_ZIG, (*target.zig_flags, *_ZIG_LIKE_GCC))
+    if kind == "clang" and not target.zig_flags:
+        raise MissingToolError(f"clang does not link for {target.name}: use gcc")
+    wheel = ", or `pip install ziglang`" if target.zig_flags else ""
+    raise MissingToolError(
+        f"{target.name} needs {program}: run `sudo apt install {packages}`{wheel}"
+    )

@@ -1,0 +1,78 @@
+"""Cycle models, from each core's published timings with memory that has no wait states.
+
+Cortex-M0+: Arm DDI 0484, with the single-cycle multiplier. Cortex-M3 and M4: Arm DDI 0337 and
+0439, with a pipeline refill of 2 (it is 1 to 3) and the middle of each other range. Ibex: the
+two-stage pipeline with the three-cycle multiplier, from its reference guide.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Instruction = tuple[str, str]
+"""A mnemonic and its operands, as capstone prints them."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    block: Callable[[Sequence[Instruction]], int]
+    """The cycles of straight-line code, if its last instruction does not branch."""
+    taken: int
+    """The cycles that any change of flow adds."""
+
+
+def _listed(operands: str) -> int:
+    return operands[operands.index("{") :].count(",") + 1
+
+
+def _cortex_m0plus(block: Sequence[Instruction]) -> int:
+    cycles = 0
+    for mnemonic, operands in block:
+        if "{" in operands:
+            cycles += 1 + _listed(operands)
+        else:
+            cycles += 2 if mnemonic.startswith(("ldr", "str")) or mnemonic == "bl" else 1
+    return cycles
+
+
+def _cortex_m3_or_m4(slow: dict[str, int]) -> Callable[[Sequence[Instruction]], int]:
+    def cycles_of(block: Sequence[Instruction]) -> int:
+        cycles, loaded = 0, None
+        for mnemonic, operands in block:
+            just_loaded, loaded = loaded, None
+            if "{" in operands:
+                cycles += 1 + _listed(operands)
+            elif mnemonic.startswith(("ldrd", "strd")):
+                cycles += 3
+            elif mnemonic.startswith(("ldr", "str")):
+                # An access overlaps the load before it, unless it needs that for its address.
+                address = re.findall(r"\w+", operands[operands.index("[") :])
+                overlaps = just_loaded is not None and just_loaded not in address
+                is_simple_store = mnemonic[0] == "s" and re.search(r"\[\w+(, #[^\]]*)?\]", operands)
+                cycles += 1 if overlaps or is_simple_store else 2
+                loaded = operands.partition(",")[0] if mnemonic[0] == "l" else None
+            else:
+                cycles += next((n for start, n in slow.items() if mnemonic.startswith(start)), 1)
+        return cycles
+
+    return cycles_of
+
+
+def _ibex(block: Sequence[Instruction]) -> int:
+    slow = {"mul": 3, "mulh": 4, "mulhu": 4, "mulhsu": 4}
+    slow |= dict.fromkeys(("div", "divu", "rem", "remu"), 38)
+    slow |= dict.fromkeys(("lb", "lbu", "lh", "lhu", "lw", "lwsp", "sb", "sh", "sw", "swsp"), 2)
+    # A jump stalls for one cycle, where a taken branch stalls for two.
+    slow |= dict.fromkeys(("j", "jr", "jal", "jalr", "ret"), 0)
+    return sum(slow.get(mnemonic.removeprefix("c."), 1) for mnemonic, _ in block)
+
+
+_M4 = {"sdiv": 7, "udiv": 7, "tbb": 2, "tbh": 2}
+_M3 = _M4 | {"mla": 2, "mls": 2, "smull": 4, "umull": 4, "smlal": 5, "umlal": 5}
+
+TIMINGS = {
+    "Cortex-M0+": Timing(_cortex_m0plus, taken=1),
+    "Cortex-M3": Timing(_cortex_m3_or_m4(_M3), taken=2),
+    "Cortex-M4": Timing(_cortex_m3_or_m4(_M4), taken=2),
+    "Ibex": Timing(_ibex, taken=2),
+}
