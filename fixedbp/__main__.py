@@ -1,0 +1,3 @@
+from fixedbp.cli import main
+
+main(prog_name="fixedbp")

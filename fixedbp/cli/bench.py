@@ -1,0 +1,134 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedbp.cli import options
+from fixedbp.cli.common import Outcome, command, unless_default
+from fixedbp.errors import MissingToolError
+
+
+@command()
+@options.quantized
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    help="May be repeated.  [default: all that are installed and fit]",
+)
+@options.optimize
+@click.option(
+    "--clock",
+    type=options.POSITIVE,
+    metavar="MHZ",
+    help="In MHz; or in Hz, from 10,000 up.  [default: a usual one]",
+)
+@click.option(
+    "--flash", type=click.IntRange(1), metavar="BYTES", help="The chip's flash, to check the fit."
+)
+@click.option(
+    "--ram", type=click.IntRange(1), metavar="BYTES", help="The chip's RAM, to check the fit."
+)
+@click.option(
+    "--compiler", type=click.Choice(["gcc", "clang"]), help="[default: gcc if it is installed]"
+)
+@click.option(
+    "--level", type=click.Choice(["O0", "Os", "O2", "O3"]), help="[default: O2; Os for size]"
+)
+@options.learning("--learn", None, "--learn-q")
+def bench(
+    model: Path, clock: float | None, level: str | None, learning: Any, **choices: Any
+) -> Outcome:
+    """Measure instructions, cycles, flash and RAM on emulated cores."""
+    import fixedbp
+    from fixedbp.loading import load_quantized
+    from fixedbp.reporting import costs
+
+    loaded = load_quantized(model)
+    mhz = clock / 1e6 if clock and clock >= 10_000 else clock
+    result = fixedbp.bench(
+        loaded, clock_mhz=mhz, level=level and f"-{level}", learn=learning, **choices
+    )
+    outcome = Outcome(asdict(result))
+    say_costs(outcome, outcome.data)
+    if differences := [
+        f"{text} (on {cost.target})" for cost in result.targets for text in cost.differences
+    ]:
+        outcome.failure = "\n  ".join(["the C differs from the simulator.", *differences])
+    elif kept := costs.remember(model, loaded, result):
+        outcome.finish(kept, "report", *unless_default(model, options.QUANTIZED))
+    return outcome
+
+
+def say_costs(outcome: Outcome, benchmark: dict[str, Any]) -> None:
+    costs = benchmark["targets"]
+    lines = {
+        "instructions, mean": "{instructions:,.0f}",
+        "instructions, worst": "{worst_instructions:,}",
+        "cycles, mean": "{cycles:,.0f}",
+        "cycles, worst": "{worst_cycles:,}",
+        "clock, MHz": "{clock_mhz:g}",
+        "time, mean, us": "{microseconds:,.0f}",
+        "time, worst, us": "{worst_microseconds:,.0f}",
+        "flash, bytes": "{flash_bytes:,}",
+        "  code": "{code_bytes:,}",
+        "  constants": "{constant_bytes:,}",
+        "RAM with stack, bytes": "{ram_bytes:,}",
+    }
+    rows = [[name, *(form.format(**cost) for cost in costs)] for name, form in lines.items()]
+    for index in range(len(costs[0]["layer_shares"])):
+        rows.append(
+            [f"layer {index + 1}, share", *(f"{cost['layer_shares'][index]:.0%}" for cost in costs)]
+        )
+    for extra in costs[0]["extras"]:
+        for key, name in (
+            ("instructions", "instructions"),
+            ("cycles", "cycles"),
+            ("flash_bytes", "flash"),
+            ("ram_bytes", "RAM"),
+        ):
+            rows.append(
+                [
+                    f"model_{extra}, {name}",
+                    *(f"{cost['extras'][extra][key]:,.0f}" for cost in costs),
+                ]
+            )
+    rows.append(["fits the chip", *("yes" if cost["fits"] else "-" for cost in costs)])
+    rows.append(["mismatches", *(cost["mismatches"] for cost in costs)])
+    outcome.table(["", *(cost["target"] for cost in costs)], rows)
+    outcome.say(
+        *("{target}: {compiler}; cycles are {cycles_are}.".format(**cost) for cost in costs)
+    )
+    outcome.note(f"Skipped {name}. {why}" for name, why in benchmark["skipped"].items())
+
+
+@command()
+def targets() -> Outcome:
+    """List the cores, and what each needs to be emulated here."""
+    from fixedbp.codegen.targets import TARGETS
+    from fixedbp.simulation.compilers import host_compiler
+    from fixedbp.simulation.emulation import Toolchain
+
+    entries: list[dict[str, Any]] = []
+    for target in TARGETS.values():
+        entry = {
+            "target": target.name,
+            "summary": target.summary,
+            "compiler": None,
+            "missing": None,
+        }
+        try:
+            entry["compiler"] = (
+                Toolchain.find(target).compiler if target.family else host_compiler()
+            ).description
+        except MissingToolError as error:
+            entry["missing"] = str(error)
+        entries.append(entry | {"flash_bytes": target.flash, "ram_bytes": target.ram})
+    outcome = Outcome({"targets": entries})
+    for entry in entries:
+        outcome.say(
+            f"{entry['target']:15}{entry['summary']}",
+            " " * 15 + (entry["missing"] or f"ready: {entry['compiler']}"),
+        )
+    return outcome

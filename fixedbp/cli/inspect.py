@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fixedbp.cli import options
+from fixedbp.cli.common import Outcome, command
+from fixedbp.cli.figures import say_layers
+
+
+@command()
+@click.argument("model", type=options.PATH, default=options.QUANTIZED)
+@click.option("--target", default="portable", help="The core whose kernels to show.")
+@options.optimize
+def inspect(model: Path, target: str, optimize: Any) -> Outcome:
+    """Show a model's layers, formats, ranges, bytes and kernels."""
+    import fixedbp
+    from fixedbp.codegen.plan import make_plan
+    from fixedbp.codegen.targets import target_named
+    from fixedbp.datasets.labels import listing
+    from fixedbp.description import describe
+
+    loaded, core = fixedbp.load(model), target_named(target)
+    figures = describe(loaded)
+    outcome = Outcome(figures)
+    outcome.say(
+        f"{model}: a {figures['kind']} {figures['task']} model with {figures['weights']:,} weights."
+    )
+    if figures["classes"]:
+        outcome.say(f"Classes: {listing(figures['classes'], 20)}")
+    if figures["preparation"]:
+        outcome.say(f"Pictures: {figures['preparation']}")
+    outcome.say(
+        "Data: {calibration_samples:,} calibration inputs, {test_samples:,} test samples".format(
+            **figures
+        )
+    )
+    say_layers(outcome, figures)
+    if isinstance(loaded, fixedbp.QuantizedModel):
+        plan = make_plan(loaded, core, optimize)
+        outcome.say(figures["error_bound_statement"], "")
+        outcome.say(
+            f"Kernels on {target}, for {optimize}, "
+            f"with {plan.constant_bytes:,} bytes of constants as laid out:"
+        )
+        for entry, layer in zip(figures["layers"], plan.layers, strict=True):
+            entry |= {"kernel": layer.kernel.name, "walk": layer.layout.walk}
+            outcome.say(f"  layer {layer.number}  {layer.summary}")
+    outcome.note(figures["notes"])
+    return outcome

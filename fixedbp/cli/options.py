@@ -1,0 +1,137 @@
+"""Arguments and options that several commands take."""
+
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+QUANTIZED = "quantized.npz"
+FIRMWARE = "firmware_out/"
+
+
+class Number(click.FloatRange):
+    """A finite number, which may be written as a fraction such as 1/255."""
+
+    name = "number"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        top, slash, bottom = str(value).partition("/")
+        try:
+            number = float(top) / float(bottom) if slash else float(top)
+        except (ValueError, ZeroDivisionError):
+            number = math.nan
+        if not math.isfinite(number):
+            self.fail(f"{value!r} is not a finite number.", param, ctx)
+        return float(super().convert(number, param, ctx))
+
+
+POSITIVE = Number(0, min_open=True)
+
+quantized = click.argument("model", metavar="[QUANTIZED]", type=PATH, default=QUANTIZED)
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, help="The same seed gives the same result."
+)
+task = click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Where the data or the model leaves it open.",
+)
+pixel_scale = click.option(
+    "--pixel-scale",
+    type=POSITIVE,
+    help="For a model made elsewhere: each 8-bit grey level times this, such as 1/255.",
+)
+optimize = click.option(
+    "--optimize",
+    type=click.Choice(["speed", "size"]),
+    default="speed",
+    help="What kernels are chosen for.",
+)
+
+
+def reading(function: F) -> Callable[..., Any]:
+    """Options on how to read data. The command gets them as one `read_options`."""
+
+    @click.option(
+        "--target-column",
+        multiple=True,
+        metavar="NAME",
+        help="A table's label or target: a name, a number from 1, or a range such as 5-9.  "
+        "[default: the last]",
+    )
+    @click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="A table's decimal mark, where 1,234 is ambiguous.",
+    )
+    @click.option(
+        "--split",
+        type=click.Choice(["classic"]),
+        help="Chars74K: digits 1 to 9, samples 1 to 30 to train and 31 to 40 to test.",
+    )
+    @functools.wraps(function)
+    def run(target_column: tuple[str, ...], decimal: Any, split: str | None, **others: Any) -> Any:
+        from fixedbp.datasets import ReadOptions
+
+        return function(
+            read_options=ReadOptions(target_column, decimal, split == "classic"), **others
+        )
+
+    return run
+
+
+def learning(flag: str, default: str | None, q_flag: str) -> Callable[[F], Callable[..., Any]]:
+    """Options on learning in fixed point. The command gets them as one `learning`, or None."""
+
+    def decorate(function: F) -> Callable[..., Any]:
+        @click.option(
+            flag,
+            "layers",
+            type=click.Choice(["last", "all"]),
+            default=default,
+            help="Which layers learn on the device.",
+        )
+        @click.option(
+            "--rate",
+            type=POSITIVE,
+            help="The learning rate.  [default: chosen from the inputs' size]",
+        )
+        @click.option(
+            "--momentum",
+            type=Number(0, 0.99),
+            default=0.0,
+            help="Takes 2 more bytes of RAM for each weight.",
+        )
+        @click.option(
+            q_flag,
+            "weight_format",
+            metavar="M.N",
+            help="The format of the weights that learn.  [default: 16 bits]",
+        )
+        @functools.wraps(function)
+        def run(
+            layers: Any,
+            rate: float | None,
+            momentum: float,
+            weight_format: str | None,
+            **others: Any,
+        ) -> Any:
+            from fixedbp.learning.design import Learning
+
+            if not layers and (rate or momentum or weight_format):
+                raise click.UsageError(f"--rate, --momentum and {q_flag} need {flag}.")
+            return function(
+                learning=layers and Learning(layers, rate, momentum, weight_format), **others
+            )
+
+        return run
+
+    return decorate

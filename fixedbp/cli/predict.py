@@ -1,0 +1,73 @@
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fixedbp.cli import options
+from fixedbp.cli.common import Outcome, command
+from fixedbp.errors import InputError
+
+if TYPE_CHECKING:
+    from fixedbp.prediction import Prediction
+
+_SHADES = "#+:."
+_MOST_SCORES = 12
+
+
+@command()
+@click.argument("model", type=options.PATH)
+@click.argument("inputs", metavar="INPUT...", type=options.PATH, nargs=-1, required=True)
+@click.option("--show", is_flag=True, help="Draw the input that the network saw.")
+@click.option(
+    "--save-inputs", type=options.PATH, metavar="DIR", help="Save it as a PNG for each sample."
+)
+@options.pixel_scale
+@options.reading
+def predict(
+    model: Path, inputs: tuple[Path, ...], show: bool, save_inputs: Path | None, **choices: Any
+) -> Outcome:
+    """Run a float or quantized model on pictures, folders or data sets."""
+    import fixedbp
+    from fixedbp.files import write_files
+    from fixedbp.model import float_model
+    from fixedbp.pictures.preview import as_picture, png
+
+    loaded = fixedbp.load(model)
+    source, results = float_model(loaded), fixedbp.predict(loaded, *inputs, **choices)
+    outcome, files = Outcome({"samples": [result.as_json() for result in results]}), {}
+    for number, result in enumerate(results):
+        outcome.say(f"{result.name}: {_in_words(result)}")
+        if result.inputs is None or not (show or save_inputs):
+            continue
+        if not (picture := as_picture(result.inputs)):
+            raise InputError(f"{model}: its {source.inputs} inputs are not a square picture")
+        if show:
+            marks = [2 * _SHADES[level * len(_SHADES) // 256] for level in picture.tobytes()]
+            outcome.say(
+                *(
+                    "  " + "".join(marks[at : at + picture.width])
+                    for at in range(0, len(marks), picture.width)
+                )
+            )
+        if save_inputs:
+            stem = re.sub(r"[^\w.-]", "_", Path(result.name).stem)
+            files[save_inputs / f"{number}-{stem}.input.png"] = png(picture)
+    if files:
+        write_files(files)
+        outcome.finish(f"{len(files):,} pictures into {save_inputs}")
+    return outcome
+
+
+def _in_words(result: "Prediction") -> str:
+    if result.outputs is None:
+        return "no ink, so no class"
+    scores = " ".join(f"{value:.4g}" for value in result.outputs[:_MOST_SCORES])
+    scores += " ..." * (len(result.outputs) > _MOST_SCORES)
+    if result.saturated_inputs:
+        scores += (
+            f"  ({result.saturated_inputs} inputs are outside the model's range, and saturate)"
+        )
+    if result.probabilities is None or result.index is None:
+        return scores
+    return f"{result.label}  ({result.probabilities[result.index]:.0%})  scores {scores}"

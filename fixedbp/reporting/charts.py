@@ -1,0 +1,155 @@
+"""The report's charts, each as an SVG in a data URI."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from fixedbp.arith import Floats
+from fixedbp.evaluation import Comparison
+from fixedbp.layers import Rule
+from fixedbp.qformat import QFormat
+
+FIXED, FLOAT, MARK = "#1f6feb", "#6e7781", "#d1571b"
+STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "font.size": 10,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fixedbp",
+}
+_MOST_POINTS = 1500
+
+
+@dataclass
+class Chart:
+    title: str
+    uri: str = ""
+
+
+@contextmanager
+def _drawing(chart: Chart, x_label: str, y_label: str) -> Iterator[Axes]:
+    with matplotlib.rc_context(STYLE):
+        figure = Figure((4.6, 2.9), layout="constrained")
+        axes = figure.add_subplot(title=chart.title, xlabel=x_label, ylabel=y_label)
+        yield axes
+        content = io.BytesIO()
+        figure.savefig(
+            content, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    chart.uri = data_uri("image/svg+xml", content.getvalue())
+
+
+def data_uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def values_in_format(name: str, values: Floats, q: QFormat) -> Chart:
+    chart, (low, high) = Chart(f"{name} in {q}"), (q.min * q.lsb, q.max * q.lsb)
+    with _drawing(chart, "float value; the band is what the format holds", "count") as axes:
+        axes.axvspan(low, high, color=FIXED, alpha=0.12, linewidth=0)
+        span = min(low, values.min()), max(high, values.max())
+        axes.stairs(*np.histogram(values, 80, span), fill=True, color=FIXED)
+        axes.set(yscale="log", ylim=(0.5, None))
+    return chart
+
+
+def table_against_curve(rule: Rule) -> list[Chart]:
+    codes = np.unique(np.linspace(rule.low, rule.high, _MOST_POINTS).astype(np.int64))
+    x, name = rule.rounded_format.decode(codes), rule.activation.name
+    table, true = rule.output_format.decode(rule.activate(codes)), rule.activation(x)
+    errors = (table - true) / rule.output_format.lsb
+    curve = Chart(f"The {name} table, in {rule.output_format}")
+    with _drawing(curve, "sum", "output") as axes:
+        axes.plot(x, true, color=FLOAT, linewidth=4, alpha=0.4, label=f"true {name}")
+        axes.plot(x, table, color=FIXED, linewidth=1, label="table")
+        axes.legend()
+    error = Chart(f"Its error: at most {np.abs(errors).max():.2f} LSB here")
+    with _drawing(error, "sum", "table - true, in LSBs") as axes:
+        axes.plot(x, errors, color=FIXED, linewidth=0.5)
+        axes.set_ylim(-1.05, 1.05)
+    return [curve, error]
+
+
+def sweeps(figures: dict[str, Any]) -> list[Chart]:
+    key = next(
+        key for key in ("fixed_accuracy", "agreement", "rmse_against_float") if key in figures
+    )
+    label = {"fixed_accuracy": "accuracy", "agreement": "agreement with float"}.get(
+        key, "RMS error"
+    )
+    points = sorted(figures["sweep"], key=lambda point: point["constant_bytes"])
+    uniform = [point for point in figures["sweep"] if len(set(point["weight_bits"])) == 1]
+
+    def finish(axes: Axes) -> None:
+        if key == "fixed_accuracy":
+            axes.axhline(figures["float_accuracy"], color=FLOAT, linestyle="--", label="float")
+        if key != "rmse_against_float":
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
+        elif all(point[key] > 0 for point in (*points, figures)):
+            axes.set_yscale("log")
+        axes.legend()
+
+    by_bits, by_bytes = Chart("By word length"), Chart("By size")
+    with _drawing(by_bits, "bits a weight", label) as axes:
+        bits = [point["weight_bits"][0] for point in uniform]
+        axes.plot(bits, [point[key] for point in uniform], "o-", color=FIXED, label="--bits")
+        axes.set_xticks(bits)
+        finish(axes)
+    with _drawing(by_bytes, "bytes of constants", label) as axes:
+        sizes = [point["constant_bytes"] for point in points]
+        axes.plot(
+            sizes,
+            [point[key] for point in points],
+            "o-",
+            color=FIXED,
+            markersize=4,
+            label="other formats",
+        )
+        axes.plot(
+            figures["constant_bytes"],
+            figures[key],
+            "*",
+            color=MARK,
+            markersize=14,
+            label="this model",
+        )
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), major_locator=MaxNLocator(5))
+        finish(axes)
+    return [by_bits, by_bytes]
+
+
+def loss_curve(losses: Sequence[float]) -> Chart:
+    chart = Chart("Training loss")
+    with _drawing(chart, "epoch", "loss") as axes:
+        step = 1 + len(losses) // _MOST_POINTS
+        axes.plot(
+            np.arange(1, len(losses) + 1)[::step],
+            losses[::step],
+            color=FIXED,
+            marker="." if len(losses) < 30 else "",
+        )
+        axes.set_yscale("log" if min(losses) > 0 else "linear")
+    return chart
+
+
+def fixed_against_float(comparison: Comparison) -> Chart:
+    step = 1 + comparison.float_outputs.size // _MOST_POINTS
+    real, fixed = (
+        outputs.ravel()[::step] for outputs in (comparison.float_outputs, comparison.fixed_outputs)
+    )
+    chart = Chart("Fixed against float, in your units")
+    with _drawing(chart, "float output", "fixed - float") as axes:
+        axes.plot(real, fixed - real, ".", color=FIXED, markersize=2)
+    return chart
