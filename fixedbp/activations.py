@@ -37,11 +37,11 @@ class Activation:
     def __call__(self, sums: Floats) -> Floats:
         match self.name:
             case "sigmoid":
-                return 0.5 + 0.5 * np.tanh(0.5 * sums)  # unlike exp, tanh cannot overflow
+                return np.asarray(0.5 + 0.5 * np.tanh(0.5 * sums))  # unlike exp, tanh cannot overflow
             case "tanh":
                 return np.tanh(sums)
             case "leaky_relu":
-                return np.maximum(sums, self.leak * sums)
+                return np.asarray(np.maximum(sums, self.leak * sums))
             case "none":
                 return sums
         return np.clip(sums, *self.limits)

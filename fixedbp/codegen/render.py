@@ -60,7 +60,7 @@ def _braces(registers: Iterable[str]) -> str:
 
 
 @cache
-def _environment(in_flash: bool) -> Environment:
+def _environment(storage: str) -> Environment:
     environment = Environment(
         loader=PackageLoader("fixedbp"),
         undefined=StrictUndefined,
@@ -68,7 +68,7 @@ def _environment(in_flash: bool) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals |= {"in_flash": in_flash, "LEAK_BITS": LEAK_BITS, "HELPERS": _HELPERS}
+    environment.globals |= {"in_flash": storage != "memory", "among_code": storage == "far flash", "LEAK_BITS": LEAK_BITS, "HELPERS": _HELPERS}
     environment.filters |= {
         "asm": _asm,
         "braces": _braces,
@@ -82,9 +82,9 @@ def _environment(in_flash: bool) -> Environment:
     return environment
 
 
-def render(template: str, in_flash: bool = False, **context: Any) -> str:
+def render(template: str, storage: str = "memory", **context: Any) -> str:
     """Where a template says HELPERS, the helper functions that it calls are defined."""
-    environment = _environment(in_flash)
+    environment = _environment(storage)
     text = environment.get_template(f"{template}.j2").render(context)
     is_c = template.endswith((".c", ".h", ".ino"))
     if _HELPERS in text:

@@ -77,4 +77,4 @@ class Sources:
         return {self.name + end: self.render(f"model{end}") for end in ends}
 
     def render(self, template: str, **more: Any) -> str:
-        return render(template, self.plan.target.constants != "memory", **self._context, **more)
+        return render(template, self.plan.target.constants, **self._context, **more)

@@ -107,4 +107,4 @@ class Rule:
 
 
 def _leak(activation: Activation) -> int:
-    return round(activation.leak * 2**LEAK_BITS)
+    return round(activation.leak * (1 << LEAK_BITS))

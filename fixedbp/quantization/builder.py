@@ -9,10 +9,10 @@ import numpy as np
 from fixedbp.arith import Floats, Ints, round_half_up, round_shift, signed_bits
 from fixedbp.errors import InputError
 from fixedbp.layers import Dense, FixedDense, Rule
-from fixedbp.network import FixedNetwork
+from fixedbp.network import FixedNetwork, Network
 from fixedbp.qformat import BIT, MAX_BITS, QFormat
 from fixedbp.quantization.ranges import Ranges
-from fixedbp.quantization.rounding import Rounded, round_compensated, round_to_nearest
+from fixedbp.quantization.rounding import Rounded, coupling, round_compensated, round_to_nearest
 
 _SHORT_BIAS_BITS = 16
 
@@ -55,8 +55,16 @@ class Builder:
     def rounded(self, index: int, bits: int, finest: int, x: Floats, per_neuron: bool) -> Rounded:
         weights = self.network.layers[index].weights
         if self.fit:
-            return round_compensated(weights, bits, finest, x, self.values[index], per_neuron)
+            # With more bits, there is too little error left to be worth sharing between neurons.
+            shared = self._coupling(index) if bits < 8 else None
+            return round_compensated(weights, bits, finest, x, self.values[index], per_neuron, shared)
         return round_to_nearest(weights, bits, finest)
+
+    def _coupling(self, index: int) -> Floats | None:
+        if not (later := self.network.layers[index + 1 :]):
+            return None
+        outputs = self.values[index + 1]
+        return coupling(Network(later), self.network.layers[index].activation.slope(outputs), outputs)
 
     def _build_first_layers(self, widths: Widths) -> tuple[FixedDense, ...]:
         index = len(widths.weights) - 1

@@ -4,17 +4,21 @@ Each weight's rounding error is passed on to the weights not yet rounded, in the
 the inputs' covariance makes cheapest (Frantar et al., "GPTQ", 2022).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cholesky, inv
+from scipy.linalg import cholesky, inv, solve
 
 from fixedbp.arith import Floats, Ints, round_half_up
+from fixedbp.network import Network
 from fixedbp.qformat import QFormat
 
 _BLOCK = 1024  # inputs that share errors; blocks keep the time linear in a layer's size
 _EXTRA_FRACS = 6  # how much finer than its layer's one neuron's format may be
 _SWEEPS = 2
+_GROUPS = 16
+_PROBES = 8
+_COUPLING_DAMPING = 0.1
 _NEGLIGIBLE_ERROR = 0.01
 _WORTHWHILE_GAIN = 0.75
 
@@ -27,8 +31,12 @@ class Rounded:
     """One factor for the whole layer, which puts its grid between two binary points."""
 
     @property
+    def steps(self) -> Floats:
+        return np.asarray(np.ldexp(self.gain, -self.fracs))
+
+    @property
     def real(self) -> Floats:
-        return np.ldexp(self.weights * self.gain, -self.fracs)
+        return self.weights * self.steps
 
 
 def round_to_nearest(weights: Floats, bits: int, finest: int) -> Rounded:
@@ -37,9 +45,12 @@ def round_to_nearest(weights: Floats, bits: int, finest: int) -> Rounded:
 
 
 def round_compensated(
-    weights: Floats, bits: int, finest: int, x: Floats, float_x: Floats, per_neuron: bool
+    weights: Floats, bits: int, finest: int, x: Floats, float_x: Floats, per_neuron: bool, coupling: Floats | None
 ) -> Rounded:
-    """`x` is what the layer will be given, where the float layer is given `float_x`."""
+    """`x` is what the layer will be given, where the float layer is given `float_x`.
+
+    `coupling` says how errors in the neurons' sums add up at the network's output.
+    """
     starts = range(0, len(weights), _BLOCK)
     spans = [slice(start, start + _BLOCK) for start in starts]
     blocks = [_Block(weights[span], x[:, span], float_x[:, span]) for span in spans]
@@ -63,11 +74,27 @@ def round_compensated(
         mixed = _least([_best_for_each_neuron(tries[gain]) for gain in gains])
         if mixed.error < _WORTHWHILE_GAIN * best.error:
             best = mixed
-    rounded = best.rounded
-    steps = np.ldexp(rounded.gain, -rounded.fracs)
-    for block, part in zip(blocks, np.split(rounded.weights, starts[1:]), strict=True):
-        block.polish(part, bits, steps)
-    return rounded
+    final = np.concatenate([block.finish(bits, best.rounded.steps, coupling) for block in blocks])
+    return replace(best.rounded, weights=final)
+
+
+def coupling(later: Network, slopes: Floats, outputs: Floats) -> Floats | None:
+    """How errors in a layer's sums add up in the last sums: the mean of J.T @ J, damped.
+
+    `slopes` and `outputs` are of the layer's activation; `later` is the rest of the network.
+    """
+    if slopes.shape[1] > _BLOCK:
+        return None
+    values, rng = later.trace(outputs), np.random.default_rng(0)
+    total = np.zeros((slopes.shape[1],) * 2)
+    for _ in range(_PROBES):
+        back = rng.choice([-1.0, 1.0], values[-1].shape)
+        for index in reversed(range(len(later.layers))):
+            back = back @ later.layers[index].weights.T
+            back *= later.layers[index - 1].activation.slope(values[index]) if index else slopes
+        total += back.T @ back
+    own = np.diag(total)
+    return total + np.diag(_COUPLING_DAMPING * (own + 0.1 * own.mean())) if own.any() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,20 +143,43 @@ class _Block:
 
     def round(self, bits: int, step: Floats) -> tuple[Ints, Floats]:
         """The integers, and the mean squared error that they leave in each neuron's sum."""
+        return self._round(self._weights, bits, step)
+
+    def finish(self, bits: int, step: Floats, coupling: Floats | None) -> Ints:
+        """Round for good. With a coupling, neurons go in groups that make up for those before."""
+        wanted, rounded = self._weights.copy(), np.empty(self._weights.shape, np.int64)
+        if coupling is None:
+            coupling, groups = np.eye(0), [np.arange(len(step))]
+        else:
+            order = np.argsort(-np.diag(coupling) * step**2, kind="stable")
+            groups = np.array_split(order, min(_GROUPS, len(order)))
+        while groups:
+            group = groups.pop(0)
+            some, _ = self._round(wanted[:, group], bits, step[group])
+            rounded[:, group] = self._polished(wanted[:, group], some, bits, step[group])
+            if groups:
+                rest = np.concatenate(groups)
+                missing = wanted[:, group] - rounded[np.ix_(self._order, group)] * step[group]
+                shares = solve(coupling[np.ix_(rest, rest)], coupling[np.ix_(rest, group)])
+                wanted[:, rest] += missing @ shares.T
+        return rounded
+
+    def _round(self, weights: Floats, bits: int, step: Floats) -> tuple[Ints, Floats]:
         limit = 1 << (bits - 1)
-        rounded, errors = np.empty(self._weights.shape, np.int64), np.empty_like(self._weights)
+        rounded, errors = np.empty(weights.shape, np.int64), np.empty_like(weights)
         for index, row in enumerate(self._order):
-            wanted = self._weights[index] - self._spread[index, :index] @ errors[:index]
+            wanted = weights[index] - self._spread[index, :index] @ errors[:index]
             rounded[row] = np.clip(round_half_up(wanted / step), -limit, limit - 1)
             errors[index] = (wanted - rounded[row] * step) / self._spread[index, index]
         return rounded, (errors * errors).sum(axis=0)
 
-    def polish(self, rounded: Ints, bits: int, step: Floats) -> None:
+    def _polished(self, weights: Floats, rounded: Ints, bits: int, step: Floats) -> Ints:
         """With all the others now known, move each weight to its best integer."""
         limit = 1 << (bits - 1)
-        errors = self._weights - rounded[self._order] * step
+        errors = weights - rounded[self._order] * step
         for _ in range(_SWEEPS):
             for index, row in enumerate(self._order):
                 pull = self._curvature[index] @ errors / self._curvature[index, index]
                 rounded[row] = np.clip(rounded[row] + np.rint(pull / step), -limit, limit - 1)
-                errors[index] = self._weights[index] - rounded[row] * step
+                errors[index] = weights[index] - rounded[row] * step
+        return rounded

@@ -57,7 +57,8 @@ _MODELS = {
     "Cortex-M3": arm_const.UC_CPU_ARM_CORTEX_M3,
     "Cortex-M4": arm_const.UC_CPU_ARM_CORTEX_M4,
 }
-_ALLOW_MISALIGNED = ("Cortex-M3", "Cortex-M4")  # for single loads and stores only
+_THUMB_2 = ("Cortex-M3", "Cortex-M4")
+_IT_STATE = 0x0600_FC00
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,10 @@ class UnicornMachine(Machine):
         self._lowest = min(self._lowest, emulator.reg_read(self._family.stack))
 
     def _on_access(self, emulator: unicorn.Uc, _: int, address: int, size: int, *__: Any) -> None:
+        # To call this hook inside an IT block, Unicorn stores that block's state and leaves it
+        # there, where it would make later instructions conditional.
+        if self._core in _THUMB_2 and (status := emulator.reg_read(arm_const.UC_ARM_REG_CPSR)) & _IT_STATE:
+            emulator.reg_write(arm_const.UC_ARM_REG_CPSR, status & ~_IT_STATE)
         problem = None
         if not any(address in span and address + size in span for span in self._allowed):
             problem = "reaches outside its arrays"
@@ -152,7 +157,8 @@ class UnicornMachine(Machine):
             emulator.emu_stop()
 
     def _may_be_misaligned(self, emulator: unicorn.Uc) -> bool:
-        if self._core not in _ALLOW_MISALIGNED:
+        """Only Thumb-2 cores allow it, and only for single loads and stores."""
+        if self._core not in _THUMB_2:
             return False
         mnemonic, operands = self._disassemble(
             emulator, emulator.reg_read(self._family.counter), 4

@@ -1,0 +1,93 @@
+"""Small models, and ways to run their C."""
+
+import shutil
+import subprocess
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fixedbp
+from fixedbp.codegen.targets import TARGETS
+from fixedbp.simulation import cases
+from fixedbp.simulation.calls import differences
+from fixedbp.simulation.emulation import Toolchain
+
+ROOT = Path(__file__).parent.parent
+SAVED = ROOT / "tests" / "saved"
+STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror"]
+SANITIZED = "gcc -fsanitize=address,undefined -fno-sanitize-recover=all"
+
+
+def needs(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
+
+
+def toolchain(target, compiler="gcc"):
+    try:
+        return Toolchain.find(TARGETS[target], compiler)
+    except fixedbp.MissingToolError as error:
+        pytest.skip(str(error))
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def plain_model(activations, path="model.npz", **arrays):
+    """A model as a user would write it."""
+    np.savez(path, activations=activations, **{k: np.asarray(v) for k, v in arrays.items()})
+    return fixedbp.load(path)
+
+
+def random_model(rng, sizes, activations, scale=1.5, **more):
+    for number, (inputs, outputs) in enumerate(pairwise(sizes), 1):
+        more[f"W{number}"] = rng.uniform(-1, 1, (inputs, outputs)) * scale / inputs**0.5
+        more[f"b{number}"] = rng.uniform(-0.3, 0.3, outputs)
+    return plain_model(activations, **more)
+
+
+def random_inputs(rng, kind, inputs, count=64):
+    x = rng.uniform(-1, 1, (count, inputs))
+    some = rng.random(x.shape) < 0.2
+    return {"bits": 1.0 * some, "sparse": np.abs(x) * some, "signed sparse": x * some, "dense": x}[kind]
+
+
+def quantize(model, **options):
+    """Also where much is lost: the C must still give the simulator's bits."""
+    try:
+        return fixedbp.quantize(model, **options)
+    except fixedbp.AccuracyLostError as error:
+        return error.model
+
+
+def predicted(model, x):
+    return fixedbp.predict(model, np.array(x, float))
+
+
+def assert_c_is_exact(model, data=None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        fixedbp.emit_c(model, folder, **options)
+        result = fixedbp.verify(model, folder, data=data)
+    assert (result.mismatches, result.differences) == (0, [])
+    assert result.samples > 0
+    return result
+
+
+def emulated(model, tools, files, calls, level="-O2"):
+    """The machine that has answered these calls as the simulator does."""
+    functions = [call.function for call in calls]
+    machine = tools.start(files, "model", functions, level, Path(), model.network.weights)
+    assert differences(calls, machine.run(calls), "model") == {}
+    return machine
+
+
+def network_calls(model, count=12):
+    inputs = cases.own_inputs(model, count) + cases.hard_inputs(model, count, 4)
+    return cases.network_calls(model, inputs, [cases.RUN, cases.CLASSIFY, cases.SUMS, cases.FEATURES])
