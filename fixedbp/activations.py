@@ -37,7 +37,9 @@ class Activation:
     def __call__(self, sums: Floats) -> Floats:
         match self.name:
             case "sigmoid":
-                return np.asarray(0.5 + 0.5 * np.tanh(0.5 * sums))  # unlike exp, tanh cannot overflow
+                return np.asarray(
+                    0.5 + 0.5 * np.tanh(0.5 * sums)
+                )  # unlike exp, tanh cannot overflow
             case "tanh":
                 return np.tanh(sums)
             case "leaky_relu":

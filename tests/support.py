@@ -56,7 +56,9 @@ def random_model(rng, sizes, activations, scale=1.5, **more):
 def random_inputs(rng, kind, inputs, count=64):
     x = rng.uniform(-1, 1, (count, inputs))
     some = rng.random(x.shape) < 0.2
-    return {"bits": 1.0 * some, "sparse": np.abs(x) * some, "signed sparse": x * some, "dense": x}[kind]
+    return {"bits": 1.0 * some, "sparse": np.abs(x) * some, "signed sparse": x * some, "dense": x}[
+        kind
+    ]
 
 
 def quantize(model, **options):
@@ -90,4 +92,6 @@ def emulated(model, tools, files, calls, level="-O2"):
 
 def network_calls(model, count=12):
     inputs = cases.own_inputs(model, count) + cases.hard_inputs(model, count, 4)
-    return cases.network_calls(model, inputs, [cases.RUN, cases.CLASSIFY, cases.SUMS, cases.FEATURES])
+    return cases.network_calls(
+        model, inputs, [cases.RUN, cases.CLASSIFY, cases.SUMS, cases.FEATURES]
+    )

@@ -15,13 +15,22 @@ def q8_8(activations, **arrays):
 
 @pytest.mark.parametrize(
     ("text", "bits", "frac"),
-    [("8.8", 16, 8), ("Q8.8", 16, 8), ("q8.8", 16, 8), ("Q15", 16, 15), ("Q7", 8, 7), ("16.16", 32, 16)],
+    [
+        ("8.8", 16, 8),
+        ("Q8.8", 16, 8),
+        ("q8.8", 16, 8),
+        ("Q15", 16, 15),
+        ("Q7", 8, 7),
+        ("16.16", 32, 16),
+    ],
 )
 def test_formats_count_the_sign(text, bits, frac):
     assert QFormat.parse(text) == QFormat(bits, frac)
 
 
-@pytest.mark.parametrize("text", ["Q8,8", "Q8.8junk", "8", "0.8", "1.0", "20.20", "-1.8", "", "٨.٨"])
+@pytest.mark.parametrize(
+    "text", ["Q8,8", "Q8.8junk", "8", "0.8", "1.0", "20.20", "-1.8", "", "٨.٨"]
+)
 def test_other_text_is_no_format(text):
     with pytest.raises(fixedbp.InputError):
         QFormat.parse(text)
@@ -66,11 +75,17 @@ def test_the_sigmoid_on_all_its_inputs():
 
 
 @pytest.mark.parametrize("name", ["sigmoid", "tanh"])
-@pytest.mark.parametrize("options", [{"q": q} for q in ("2.2", "1.7", "4.4", "8.8", "4.12", "1.15", "16.16")] + [{"bits": 8}, {"bits": 16}])
+@pytest.mark.parametrize(
+    "options",
+    [{"q": q} for q in ("2.2", "1.7", "4.4", "8.8", "4.12", "1.15", "16.16")]
+    + [{"bits": 8}, {"bits": 16}],
+)
 def test_tables_are_monotonic_exact_at_zero_and_within_one_lsb(name, options):
     model = quantize(plain_model([name], W1=[[0.5]]), input_range=(-40, 40), **options)
     rule = model.network.layers[0].rule
-    codes = np.arange(max(rule.rounded_format.min, 2 * rule.low), min(rule.rounded_format.max, 2 * rule.high) + 1)
+    codes = np.arange(
+        max(rule.rounded_format.min, 2 * rule.low), min(rule.rounded_format.max, 2 * rule.high) + 1
+    )
     true = rule.activation(rule.rounded_format.decode(codes)) / rule.output_format.lsb
     table = rule.activate(codes)
     assert (np.diff(table) >= 0).all()
@@ -101,7 +116,9 @@ def test_ties_go_upward():
     assert_c_is_exact(model, x)
 
 
-@pytest.mark.parametrize(("weight", "bias"), [(1e-6, 100.0), (100.0, 1e-6), (0.0, -3.0), (1e5, -1e5)])
+@pytest.mark.parametrize(
+    ("weight", "bias"), [(1e-6, 100.0), (100.0, 1e-6), (0.0, -3.0), (1e5, -1e5)]
+)
 @pytest.mark.parametrize("activation", ["none", "sigmoid"])
 def test_a_bias_finer_or_coarser_than_its_accumulator(weight, bias, activation):
     source = plain_model([activation], W1=[[weight]], b1=[bias], task="regression")
@@ -135,7 +152,9 @@ def test_nan_and_inf_are_refused_saying_where(cli, value, word):
     assert f"W1: weights[2, 1] is {word}" in cli.refuses("quantize", "bad.npz", "--q", "8.8")
     plain_model(["none"], W1=np.ones((2, 3)))
     np.savez("data.npz", x_train=bad)
-    assert f"data.npz: x_train[2, 1] is {word}" in cli.refuses("quantize", "model.npz", "--data", "data.npz")
+    assert f"data.npz: x_train[2, 1] is {word}" in cli.refuses(
+        "quantize", "model.npz", "--data", "data.npz"
+    )
 
 
 def test_a_model_of_bits_refuses_other_values():

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, SANITIZED, STRICT, assert_c_is_exact, needs, quantize, random_inputs, random_model, run, toolchain
+from support import (
+    ROOT,
+    SANITIZED,
+    STRICT,
+    assert_c_is_exact,
+    needs,
+    quantize,
+    random_inputs,
+    random_model,
+    run,
+    toolchain,
+)
 
 import fixedbp
 from fixedbp.codegen.targets import EMULATED, TARGETS
@@ -19,8 +30,20 @@ COMPILERS = {
 }
 VARIANTS = {
     "bits": ("bits", [37, 19, 3], ["sigmoid", "none"], {"bits": 8}, fixedbp.Learning()),
-    "narrow": ("sparse", [21, 9, 12, 1], ["relu", "tanh", "sigmoid"], {"bits": 4}, fixedbp.Learning("all", momentum=0.5)),
-    "signed": ("dense", [14, 9, 9, 1], ["leaky_relu", "relu6", "none"], {"q": "8.8"}, fixedbp.Learning("all")),
+    "narrow": (
+        "sparse",
+        [21, 9, 12, 1],
+        ["relu", "tanh", "sigmoid"],
+        {"bits": 4},
+        fixedbp.Learning("all", momentum=0.5),
+    ),
+    "signed": (
+        "dense",
+        [14, 9, 9, 1],
+        ["leaky_relu", "relu6", "none"],
+        {"q": "8.8"},
+        fixedbp.Learning("all"),
+    ),
     "wide": ("signed sparse", [20, 12, 2], ["tanh", "none"], {"q": "16.16"}, None),
 }
 
@@ -28,7 +51,9 @@ VARIANTS = {
 def emit_variant(variant, target, **options):
     kind, sizes, activations, formats, learn = VARIANTS[variant]
     rng = np.random.default_rng(0)
-    model = quantize(random_model(rng, sizes, activations), data=random_inputs(rng, kind, sizes[0]), **formats)
+    model = quantize(
+        random_model(rng, sizes, activations), data=random_inputs(rng, kind, sizes[0]), **formats
+    )
     fixedbp.emit_c(model, "out", target=target, learn=learn, **options)
     return sorted(Path("out").resolve().glob("*.c"))
 
@@ -53,7 +78,17 @@ def test_no_warnings_on_this_computer(target, variant):
 def test_no_warnings_on_its_core(target, variant):
     compiler = toolchain(target).compiler
     files = library(emit_variant(variant, target))
-    run(*compiler.command, *compiler.flags, "-std=c99", "-ffreestanding", "-O2", "-Wcast-align", *STRICT, "-c", *files)
+    run(
+        *compiler.command,
+        *compiler.flags,
+        "-std=c99",
+        "-ffreestanding",
+        "-O2",
+        "-Wcast-align",
+        *STRICT,
+        "-c",
+        *files,
+    )
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -81,7 +116,15 @@ def test_the_digit_recogniser_is_clean_everywhere(digits, pixels, monkeypatch):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_portable_compiles_for_the_16_bit_msp430(variant):
     needs("clang")
-    run("clang", "--target=msp430", "-ffreestanding", "-std=c99", *STRICT, "-c", *library(emit_variant(variant, "portable")))
+    run(
+        "clang",
+        "--target=msp430",
+        "-ffreestanding",
+        "-std=c99",
+        *STRICT,
+        "-c",
+        *library(emit_variant(variant, "portable")),
+    )
 
 
 def test_no_array_is_too_large_for_a_16_bit_int(digits):
@@ -100,21 +143,35 @@ def test_portable_needs_no_8_bit_type(variant):
         "typedef long long int64_t; typedef unsigned long long uint64_t;\n"
         "#define INT32_MAX 2147483647\n#define INT32_MIN (-INT32_MAX - 1)\n"
     )
-    run("gcc", "-std=c99", "-funsigned-char", "-I.", *emit_variant(variant, "portable"), "-o", "example")
+    run(
+        "gcc",
+        "-std=c99",
+        "-funsigned-char",
+        "-I.",
+        *emit_variant(variant, "portable"),
+        "-o",
+        "example",
+    )
     assert "self-test passed" in run("./example")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_library_float_division_or_writable_static(digits8, variant):
     compiler = toolchain("cortex-m0plus").compiler
-    files = [file for file in library(emit_variant(variant, "portable")) if "float" not in file.name]
+    files = [
+        file for file in library(emit_variant(variant, "portable")) if "float" not in file.name
+    ]
     fixedbp.emit_c(digits8, "digits")
     for file in [*files, Path("digits/model_prepare.c")]:
         run(*compiler.command, *compiler.flags, "-O2", "-c", file, "-o", "part.o")
         symbols = [line.split()[-2:] for line in run("arm-none-eabi-nm", "part.o").splitlines()]
         assert not [name for kind, name in symbols if kind in "bBdDC"]
-        allowed = "model_.*|__aeabi_(lmul|l[al]s[lr])" + "|__aeabi_u?[il]div(mod)?" * ("prepare" in file.name)
-        assert not [name for kind, name in symbols if kind == "U" and not re.fullmatch(allowed, name)]
+        allowed = "model_.*|__aeabi_(lmul|l[al]s[lr])" + "|__aeabi_u?[il]div(mod)?" * (
+            "prepare" in file.name
+        )
+        assert not [
+            name for kind, name in symbols if kind == "U" and not re.fullmatch(allowed, name)
+        ]
 
 
 def test_cppcheck_finds_only_the_documented_deviations(digits8):
@@ -122,9 +179,22 @@ def test_cppcheck_finds_only_the_documented_deviations(digits8):
     fixedbp.emit_c(digits8, "digits", learn=fixedbp.Learning())
     findings = set()
     for variant in [None, *VARIANTS]:
-        files = library(emit_variant(variant, "portable") if variant else Path("digits").glob("*.c"))
-        command = ["cppcheck", "--quiet", "--std=c99", "--platform=unix32", "--addon=misra", "--template={id}"]
+        files = library(
+            emit_variant(variant, "portable") if variant else Path("digits").glob("*.c")
+        )
+        command = [
+            "cppcheck",
+            "--quiet",
+            "--std=c99",
+            "--platform=unix32",
+            "--addon=misra",
+            "--template={id}",
+        ]
         command += ["--enable=warning,style,portability,performance", "-U__GNUC__", *files]
-        findings |= set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
-    documented = re.findall(r"^\| ([0-9]+\.[0-9]+) ", (ROOT / "docs" / "misra.md").read_text(), re.MULTILINE)
+        findings |= set(
+            subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+        )
+    documented = re.findall(
+        r"^\| ([0-9]+\.[0-9]+) ", (ROOT / "docs" / "misra.md").read_text(), re.MULTILINE
+    )
     assert findings == {f"misra-c2012-{rule}" for rule in documented}

@@ -37,7 +37,12 @@ def model_for(target, kind, options):
     turn = CASES.index((kind, options)) + 5 * list(TARGETS).index(target)
     rng = np.random.default_rng(turn)
     inputs = INPUTS[turn % len(INPUTS)]
-    sizes = [inputs, WIDTHS[turn % len(WIDTHS)], WIDTHS[(3 * turn + 1) % len(WIDTHS)], OUTPUTS[turn % len(OUTPUTS)]]
+    sizes = [
+        inputs,
+        WIDTHS[turn % len(WIDTHS)],
+        WIDTHS[(3 * turn + 1) % len(WIDTHS)],
+        OUTPUTS[turn % len(OUTPUTS)],
+    ]
     source = random_model(rng, sizes, ["tanh", "relu", "none"], task="classification")
     return quantize(source, data=random_inputs(rng, kind, inputs), **FORMATS[options])
 
@@ -56,7 +61,13 @@ def test_on_its_core(target, kind, options):
         machine = emulated(model, toolchain(target), files, calls, level)
     assert differences(calls[:1], [machine.watch(calls[0])[0]], "model") == {}
     if TARGETS[target].zig_flags:
-        emulated(model, toolchain(target, "clang"), files, calls, LEVELS[(options + KINDS.index(kind)) % 4])
+        emulated(
+            model,
+            toolchain(target, "clang"),
+            files,
+            calls,
+            LEVELS[(options + KINDS.index(kind)) % 4],
+        )
 
 
 @pytest.mark.parametrize(("kind", "options"), CASES)
@@ -113,7 +124,9 @@ def test_weights_at_the_ends_of_their_format(target, q, limit, inputs, kind):
 def test_optimized_for_size(target, bits):
     rng = np.random.default_rng(bits)
     source = random_model(rng, [35, 9, 3], ["sigmoid", "none"])
-    model = quantize(source, bits=bits, data=random_inputs(rng, "bits" if bits in (4, 8) else "dense", 35))
+    model = quantize(
+        source, bits=bits, data=random_inputs(rng, "bits" if bits in (4, 8) else "dense", 35)
+    )
     assert make_plan(model, TARGETS[target], "size").constant_bytes == model.constant_bytes
     files = source_of(model, target, optimize="size")
     for level in LEVELS[bits % 3 :: 3]:
@@ -122,7 +135,9 @@ def test_optimized_for_size(target, bits):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_layer_of_zeros(target):
-    source = plain_model(["relu", "sigmoid"], W1=np.zeros((9, 17)), W2=np.ones((17, 3)), b2=[0, 1, 0])
+    source = plain_model(
+        ["relu", "sigmoid"], W1=np.zeros((9, 17)), W2=np.ones((17, 3)), b2=[0, 1, 0]
+    )
     model = quantize(source, bits=8, data=np.zeros((4, 9)))
     assert fixedbp.predict(model, np.ones((1, 9)))[0].index == 1
     assert_c_is_exact(model, target=target)

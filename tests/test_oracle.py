@@ -32,7 +32,9 @@ def test_stated_formats_equal_fxpmath(seed):
     x = rng.uniform(-1.2, 1.2, (40, sizes[0])) * rng.choice([1, 2 ** (whole - 1)], (40, 1))
 
     given = x
-    for layer, trace in zip(source.network.layers, model.network.trace(model.encode(x)), strict=True):
+    for layer, trace in zip(
+        source.network.layers, model.network.trace(model.encode(x)), strict=True
+    ):
         expected = layer.activation(np.asarray(oracle_sums(given, layer, whole, frac), float))
         given = trace.outputs / 2**frac
         assert np.abs(given - expected).max() <= (2.0**-frac if layer.activation.is_curve else 0)
@@ -46,7 +48,9 @@ def test_chosen_formats_under_the_sanitizers(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     sizes = rng.choice(SIZES, rng.integers(2, 5))
     task = ["classification", "regression"][seed % 2]
-    source = random_model(rng, sizes, rng.choice(NAMES, len(sizes) - 1), 10 ** rng.uniform(-1, 1), task=task)
+    source = random_model(
+        rng, sizes, rng.choice(NAMES, len(sizes) - 1), 10 ** rng.uniform(-1, 1), task=task
+    )
     x = random_inputs(rng, ["bits", "sparse", "dense"][seed % 3], sizes[0])
     model = quantize(source, bits=[2, 3, 4, 6, 8, 12, 16, 20][seed % 8], data=x)
     assert_c_is_exact(model, optimize="size" if seed % 5 == 0 else "speed")

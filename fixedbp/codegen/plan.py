@@ -1,6 +1,5 @@
 """The whole network as C will have it: a kernel for each layer, its tables and its buffers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -8,23 +7,19 @@ from typing import Literal
 import numpy as np
 
 from fixedbp.codegen.c_types import Array, CType
-from fixedbp.codegen.kernels import KERNELS
-from fixedbp.codegen.kernels.layout import Job, Walk
+from fixedbp.codegen.choice import densities, ways_to_run
 from fixedbp.codegen.layer_plan import LayerPlan
 from fixedbp.codegen.targets import Target
 from fixedbp.errors import DoesNotFitError, InputError
 from fixedbp.layers import Rule
 from fixedbp.model import QuantizedModel
-from fixedbp.qformat import BIT
 from fixedbp.tables import Table
 
 Optimize = Literal["speed", "size"]
 
 _LARGEST_DIRECT_TABLE = 1100
-_LARGEST_LIST = 8192
-_DENSITY_SAMPLES = 256
 # Allowances for code and for call frames, before a compiler has measured them.
-_CODE_BYTES = {"speed": 1400, "size": 400}
+_TILES_BYTES, _DOT_BYTES = 1400, 400
 _FRAME_BYTES = 96
 
 
@@ -127,39 +122,56 @@ class Plan:
         ends = first.input_length * self.input_type.bytes + last.layer.outputs * outputs
         return ends + hidden + max(layer.scratch_bytes for layer in self.layers)
 
+    @property
+    def excess_ram(self) -> int:
+        """Bytes past the chip's RAM, of which the rest of a firmware should keep an eighth."""
+        ram = self.target.ram
+        return max(0, self.buffer_bytes + _FRAME_BYTES - ram * 7 // 8) if ram else 0
+
+    @property
+    def excess_flash(self) -> int:
+        """Bytes past the chip's flash or the model's own limit."""
+        code = sum(
+            _DOT_BYTES if layer.kernel.name == "dot" else _TILES_BYTES for layer in self.layers
+        )
+        limits = (self.model.max_bytes, self.target.flash and self.target.flash - code)
+        return max([0, *(self.constant_bytes - limit for limit in limits if limit)])
+
+    def with_layer(self, layer: LayerPlan) -> "Plan":
+        layers = (layer if old.number == layer.number else old for old in self.layers)
+        return replace(self, layers=tuple(layers))
+
 
 def make_plan(model: QuantizedModel, target: Target, optimize: Optimize = "speed") -> Plan:
     """The fastest plan that keeps within the chip, and within the model's own byte limit."""
     if optimize not in ("speed", "size"):
         raise InputError(f"--optimize is speed or size, not {optimize!r}")
+    shares = enumerate(densities(model))
     options = [
-        list(_options(model, index, share, target, optimize))
-        for index, share in enumerate(_densities(model))
+        ways_to_run(model, index, share, target, optimize == "speed") for index, share in shares
     ]
-    plan = Plan(model, target, optimize, tuple(each[0] for each in options), optimize == "speed")
-
-    def with_layer(layer: LayerPlan) -> Plan:
-        return replace(
-            plan, layers=tuple(layer if old.number == layer.number else old for old in plan.layers)
-        )
-
-    for layer in sorted(plan.layers, key=lambda layer: -layer.scratch_bytes):
-        if target.ram and plan.buffer_bytes + _FRAME_BYTES > target.ram * 7 // 8:
-            plan = with_layer(min(options[layer.number - 1], key=lambda other: other.scratch_bytes))
-
-    def too_large() -> bool:
-        code = sum(_CODE_BYTES["size" if p.kernel.name == "dot" else "speed"] for p in plan.layers)
-        past_chip = target.flash and plan.constant_bytes + code > target.flash
-        return bool(past_chip or (model.max_bytes and plan.constant_bytes > model.max_bytes))
-
-    if too_large():
-        plan = replace(plan, direct_tables=False)
-    for layer in sorted(plan.layers, key=lambda layer: layer.layer.weights.size):
-        compact = options[layer.number - 1][-1]
-        if too_large() and (target.flash or compact.constant_bytes < layer.constant_bytes):
-            plan = with_layer(compact)
+    plan = Plan(model, target, optimize, tuple(map(next, options)), optimize == "speed")
+    if plan.excess_ram or plan.excess_flash:
+        plan = _economised(plan, [layer for others in options for layer in others])
     check_fit(target.name, "flash", plan.constant_bytes, target.flash, "for its constants alone")
     check_fit(target.name, "RAM", plan.buffer_bytes, target.ram, "for its buffers alone")
+    return plan
+
+
+def _economised(plan: Plan, others: list[LayerPlan]) -> Plan:
+    """Give up speed, first where that costs least, until the plan fits."""
+    others.sort(key=lambda layer: (layer.kernel.name == "dot", layer.layer.weights.size))
+    if plan.excess_ram:
+        room = max(layer.scratch_bytes for layer in plan.layers) - plan.excess_ram
+        for layer in others:
+            if layer.scratch_bytes <= max(room, 0) < plan.layers[layer.number - 1].scratch_bytes:
+                plan = plan.with_layer(layer)
+    if plan.excess_flash:
+        plan = replace(plan, direct_tables=False)
+    for layer in others:
+        smaller = plan.with_layer(layer)
+        if smaller.excess_flash < plan.excess_flash and smaller.excess_ram <= plan.excess_ram:
+            plan = smaller
     return plan
 
 
@@ -170,54 +182,3 @@ def check_fit(chip: str, memory: str, needed: int, available: int | None, what: 
             f"The model does not fit the {chip}: it needs {needed:,} bytes of {memory} {what}, "
             f"and {available:,} are available. To mend it, {mend}use smaller layers."
         )
-
-
-def _densities(model: QuantizedModel) -> list[float]:
-    """For each layer, the share of its inputs that are not zero."""
-    layers = model.network.layers
-    if not model.source.calibration:
-        rectified = (layer.rule.activation.name in ("relu", "relu6") for layer in layers[:-1])
-        return [1.0, *(0.5 if each else 1.0 for each in rectified)]
-    x = model.encode(model.source.calibration.at_most(_DENSITY_SAMPLES).x)
-    inputs = [x, *(trace.outputs for trace in model.network.trace(x)[:-1])]
-    return [np.count_nonzero(values) / values.size for values in inputs]
-
-
-def _options(
-    model: QuantizedModel, index: int, density: float, target: Target, optimize: Optimize
-) -> Iterator[LayerPlan]:
-    """The ways to run one layer, from the fastest to the smallest."""
-    layer, is_last = model.network.layers[index], index == len(model.network.layers) - 1
-    packed = index == 0 and layer.input_format == BIT
-    public = layer.rule.output_format.storage
-    output_type = (
-        CType(public.bits, public.signed) if is_last else CType.holding(*layer.rule.output_range)
-    )
-    gives_sums = is_last and model.source.classes is not None
-    fits_32_bits = CType.accumulator(*layer.sum_bounds).bits == 32
-
-    def planned(walk: Walk, kernels: tuple[str, ...]) -> Iterator[LayerPlan]:
-        job = Job(layer, walk, CType.holding(*layer.input_range), target)
-        for kernel in map(KERNELS.__getitem__, kernels):
-            if layout := kernel.layout(job):
-                plan = LayerPlan(index + 1, job, kernel, layout, output_type, gives_sums, packed)
-                largest = max(block.weights.bytes for block in plan.blocks)
-                if kernel.name == "dot" or largest <= (target.largest_array or largest):
-                    yield plan
-                    return
-
-    if optimize == "speed":
-        tuned = target.kernels if fits_32_bits else ()
-        # Listing an input costs about as much as three products; visiting it a quarter more.
-        pays_to_list = (
-            1.25 * density + 3 / layer.outputs < 0.9 and layer.inputs * 4 <= _LARGEST_LIST
-        )
-        if packed:
-            yield from planned("bits", (*tuned, "dot"))
-        elif not target.multiplies:
-            yield from planned("bits", tuned)
-        else:
-            if pays_to_list:
-                yield from planned("sparse", (*tuned, "dot"))
-            yield from planned("dense", tuned)
-    yield from planned("dense", ("dot",))

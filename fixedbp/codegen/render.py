@@ -68,7 +68,12 @@ def _environment(storage: str) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals |= {"in_flash": storage != "memory", "among_code": storage == "far flash", "LEAK_BITS": LEAK_BITS, "HELPERS": _HELPERS}
+    environment.globals |= {
+        "in_flash": storage != "memory",
+        "among_code": storage == "far flash",
+        "LEAK_BITS": LEAK_BITS,
+        "HELPERS": _HELPERS,
+    }
     environment.filters |= {
         "asm": _asm,
         "braces": _braces,

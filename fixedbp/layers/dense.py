@@ -90,6 +90,13 @@ class FixedDense:
             + self.rule.constant_bytes
         )
 
+    @property
+    def padding_bytes(self) -> int:
+        """What fast kernels may add to `constant_bytes`, by starting each input on a word."""
+        bits = self.stored_weight_bits
+        padded = self.inputs * 4 * -(-self.outputs * bits // 32)
+        return max(0, padded - self.weights.size * bits // 8)
+
     @cached_property
     def sum_bounds(self) -> tuple[int, int]:
         """Bounds on every partial sum, in any order, for every input. Python integers: no wrap."""

@@ -57,14 +57,18 @@ class Builder:
         if self.fit:
             # With more bits, there is too little error left to be worth sharing between neurons.
             shared = self._coupling(index) if bits < 8 else None
-            return round_compensated(weights, bits, finest, x, self.values[index], per_neuron, shared)
+            return round_compensated(
+                weights, bits, finest, x, self.values[index], per_neuron, shared
+            )
         return round_to_nearest(weights, bits, finest)
 
     def _coupling(self, index: int) -> Floats | None:
         if not (later := self.network.layers[index + 1 :]):
             return None
         outputs = self.values[index + 1]
-        return coupling(Network(later), self.network.layers[index].activation.slope(outputs), outputs)
+        return coupling(
+            Network(later), self.network.layers[index].activation.slope(outputs), outputs
+        )
 
     def _build_first_layers(self, widths: Widths) -> tuple[FixedDense, ...]:
         index = len(widths.weights) - 1

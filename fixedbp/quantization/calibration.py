@@ -11,6 +11,7 @@ from fixedbp.model import Box, Model
 from fixedbp.qformat import QFormat
 from fixedbp.quantization.builder import Builder
 from fixedbp.quantization.conditioning import conditioned
+from fixedbp.quantization.pruning import without_idle_neurons
 from fixedbp.quantization.ranges import Ranges
 
 ASSUMED_REACH = 8.0
@@ -66,6 +67,7 @@ class Calibration:
 
     def builder(self, model: Model, *, prove: bool = False) -> tuple[Model, Builder]:
         """The model, conditioned for fixed point, and the builder of its fixed forms."""
+        model = without_idle_neurons(model, self.network_box(model))
         if not self.assumed:
             x = model.input_scaling.to_network(self.x)
             outputs = self._outputs(model)

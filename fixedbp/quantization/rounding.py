@@ -45,7 +45,13 @@ def round_to_nearest(weights: Floats, bits: int, finest: int) -> Rounded:
 
 
 def round_compensated(
-    weights: Floats, bits: int, finest: int, x: Floats, float_x: Floats, per_neuron: bool, coupling: Floats | None
+    weights: Floats,
+    bits: int,
+    finest: int,
+    x: Floats,
+    float_x: Floats,
+    per_neuron: bool,
+    coupling: Floats | None,
 ) -> Rounded:
     """`x` is what the layer will be given, where the float layer is given `float_x`.
 

@@ -52,13 +52,15 @@ class Search:
 
     def within_bytes(self, limit: int) -> FixedNetwork:
         """The most faithful model whose constants fit."""
-        smaller = (widths for size, widths in reversed(self.frontier()) if size <= limit)
-        fitting = filter(None, (list(self._that_fit(widths, limit)) for widths in smaller))
-        if finalists := [each for some in islice(fitting, _FINALISTS) for each in some]:
-            # Of those that are as good as the best, the smallest.
-            least = min(error for error, _ in finalists)
-            good = [network for error, network in finalists if error <= 1.02 * least]
-            return min(good, key=lambda network: network.constant_bytes)
+        # If at all possible, leave the room that fast kernels need.
+        for padded in (True, False):
+            smaller = (widths for size, widths in reversed(self.frontier()) if size <= limit)
+            fitting = filter(None, (list(self._that_fit(each, limit, padded)) for each in smaller))
+            if finalists := [each for some in islice(fitting, _FINALISTS) for each in some]:
+                # Of those that are as good as the best, the smallest.
+                least = min(error for error, _ in finalists)
+                good = [network for error, network in finalists if error <= 1.02 * least]
+                return min(good, key=lambda network: network.constant_bytes)
         narrowest = replace(Widths.uniform(len(self._layers), _PACKED_BITS[0]), per_neuron=False)
         smallest = self._builder.build(narrowest)
         if smallest.constant_bytes <= limit:
@@ -118,14 +120,20 @@ class Search:
             results.append((network.constant_bytes, sum(widths.values), len(results), network))
         return min(results)[-1]
 
-    def _that_fit(self, widths: Widths, limit: int) -> Iterator[tuple[float, FixedNetwork]]:
+    def _that_fit(
+        self, widths: Widths, limit: int, padded: bool
+    ) -> Iterator[tuple[float, FixedNetwork]]:
         for value_bits, slowness in ((8, 1.0), (12, 1.15), (16, 1.3)):
             wider = replace(widths, values=(value_bits,) * len(widths.values))
             for variant in (wider, replace(wider, per_neuron=False)):
-                if (network := self._builder.build(variant)).constant_bytes <= limit:
+                network = self._builder.build(variant)
+                padding = sum(layer.padding_bytes for layer in network.layers) if padded else 0
+                if network.constant_bytes + padding <= limit:
                     # Wider values cost cycles, so they have to earn their place.
                     yield slowness * relative_error(self._fixed(network), self._reference), network
                     break
+            else:
+                return
 
     def _sites_by_price(self) -> list[tuple[str, int]]:
         sites = [("weights", n) for n in range(len(self._layers))]

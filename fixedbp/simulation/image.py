@@ -12,11 +12,14 @@ from elftools.elf.elffile import ELFFile
 from fixedbp.codegen.targets import Target
 from fixedbp.simulation.compilers import Compiler
 
-FLASH_START = 0x10000
+FLASH_START, RAM_START = 0x10000, 0x2000_0000
 _SCRIPT = f"""SECTIONS {{
     . = {FLASH_START};
     .text : {{ *(.text .text.*) }}
     .rodata : {{ *(.rodata .rodata.* .srodata .srodata.*) }}
+    . = {RAM_START};
+    .data : {{ *(.data .data.* .sdata .sdata.*) }}
+    .bss : {{ *(.bss .bss.* .sbss .sbss.* COMMON) }}
     /DISCARD/ : {{ *(.ARM.exidx*) *(.ARM.extab*) *(.eh_frame*) }}
 }}
 """

@@ -11,13 +11,13 @@ from unicorn import arm_const, riscv_const
 
 from fixedbp.codegen.targets import Target
 from fixedbp.simulation.calls import Answer, Call
-from fixedbp.simulation.image import FLASH_START, Image
+from fixedbp.simulation.image import FLASH_START, RAM_START, Image
 from fixedbp.simulation.machine import Cost, FaultError, Machine, hung
 from fixedbp.simulation.timing import TIMINGS
 
 _RETURN = FLASH_START - 0x1000
-_STACK, _INPUT, _OUTPUT = 0x2040_0000, 0x3000_0000, 0x4000_0000
-_STACK_BYTES, _BUFFER_BYTES = 0x40_0000, 0x200_0000
+_RAM_BYTES, _BUFFER_BYTES = 0x1000_0000, 0x200_0000
+_STACK, _INPUT, _OUTPUT = RAM_START + _RAM_BYTES, 0x3800_0000, 0x4000_0000
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class UnicornMachine(Machine):
         self._core, self._family = target.core, _FAMILIES[str(target.family)]
         self._disassembler = capstone.Cs(*self._family.disassembler)
         self._by_address = sorted(self.owners, key=lambda symbol: symbol.address)
-        self._flash_end = max(address + len(data) for address, data in image.sections.items())
+        ends = [address + len(data) for address, data in image.sections.items()]
+        self._flash_end = max(end for end in ends if end < RAM_START)
+        self._statics_end = max(RAM_START, *ends)
         self._emulators: dict[str, unicorn.Uc] = {}
         self._blocks: dict[tuple[int, int], _Block] = {}
         self._trail: list[tuple[int, int]] = []
@@ -96,7 +98,7 @@ class UnicornMachine(Machine):
         emulator.reg_write(family.link, _RETURN | family.thumb)
         self._allowed = [
             range(FLASH_START, self._flash_end + 1),
-            range(_STACK - _STACK_BYTES, _STACK + 1),
+            range(RAM_START, _STACK + 1),
             range(source, source + call.input.nbytes + 1),
             range(result, result + call.output.nbytes + 1),
         ]
@@ -122,10 +124,10 @@ class UnicornMachine(Machine):
             emulator.ctl_set_cpu_model(_MODELS[self._core])
         flash_bytes = (self._flash_end - _RETURN + 0x1FFF) & ~0xFFF
         emulator.mem_map(_RETURN, flash_bytes, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
+        writable = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE
+        emulator.mem_map(RAM_START, _RAM_BYTES, writable)
         for address, data in self.image.sections.items():
             emulator.mem_write(address, data)
-        writable = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE
-        emulator.mem_map(_STACK - _STACK_BYTES, _STACK_BYTES, writable)
         emulator.mem_map(_INPUT, _BUFFER_BYTES, unicorn.UC_PROT_READ)
         emulator.mem_map(_OUTPUT, _BUFFER_BYTES, writable)
         if mode == "count":
@@ -143,14 +145,17 @@ class UnicornMachine(Machine):
     def _on_access(self, emulator: unicorn.Uc, _: int, address: int, size: int, *__: Any) -> None:
         # To call this hook inside an IT block, Unicorn stores that block's state and leaves it
         # there, where it would make later instructions conditional.
-        if self._core in _THUMB_2 and (status := emulator.reg_read(arm_const.UC_ARM_REG_CPSR)) & _IT_STATE:
+        if (
+            self._core in _THUMB_2
+            and (status := emulator.reg_read(arm_const.UC_ARM_REG_CPSR)) & _IT_STATE
+        ):
             emulator.reg_write(arm_const.UC_ARM_REG_CPSR, status & ~_IT_STATE)
         problem = None
         if not any(address in span and address + size in span for span in self._allowed):
             problem = "reaches outside its arrays"
         elif address % min(size, 4) and not self._may_be_misaligned(emulator):
             problem = "makes a misaligned access, which the real core traps,"
-        elif _STACK - _STACK_BYTES <= address < self._lowest:
+        elif self._statics_end <= address < self._lowest:
             self._lowest = address
         if problem and not self._fault:
             self._fault = f"{problem} at address {address:#x}"

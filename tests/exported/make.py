@@ -101,7 +101,9 @@ def write_onnx(model):
     network = nn.Sequential(*layers, nn.Linear(5, 3), nn.LogSoftmax(1))
     network(torch.tensor(X))
     example = (torch.tensor(X[:1]),)
-    torch.onnx.export(network.eval(), example, HERE / "torch_old.onnx", dynamo=False, opset_version=9)
+    torch.onnx.export(
+        network.eval(), example, HERE / "torch_old.onnx", dynamo=False, opset_version=9
+    )
     torch.onnx.export(network, example, HERE / "torch.onnx")
     # The exporter records stack traces, with the paths of the machine that it ran on.
     proto = onnx.load(HERE / "torch.onnx", load_external_data=False)

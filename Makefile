@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+.PHONY: demo test lint bench firmware
+
+demo: .venv/has-sim
+	$(BIN)/fixedbp demo
+
+test: .venv/has-test
+	$(BIN)/pytest -n auto
+
+lint: .venv/has-lint .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/cores.py $(WORKLOADS)
+	$(BIN)/python benchmarks/host.py
+
+# After a change to training or to the templates. A test compares the result.
+firmware: .venv/has-sim
+	$(BIN)/fixedbp train --out tests/saved/digits.npz
+	$(BIN)/fixedbp quantize tests/saved/digits.npz --q 8.8 --out build/digits.npz
+	$(BIN)/fixedbp emit-c build/digits.npz --out firmware_out/
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

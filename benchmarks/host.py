@@ -1,0 +1,71 @@
+"""Time and memory of fixedbp itself. Prints the last table of docs/benchmarks.md."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+
+import fixedbp
+
+# A fresh process starts each command, because a child's peak memory counts its parent's.
+_PEAK = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def timed(what: str, *commands: str) -> None:
+    started, peak = time.perf_counter(), 0
+    for command in commands:
+        words = [sys.executable, "-c", _PEAK, sys.executable, "-m", "fixedbp", *command.split()]
+        peak = max(peak, int(subprocess.check_output(words)))
+    print(f"| {what} | {time.perf_counter() - started:.2f} s | {peak / 1024:.0f} MB |", flush=True)
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    print("| Job | Time | Peak memory |\n|---|--:|--:|")
+    timed("`--help`", "--help")
+    timed("`demo`", "demo")
+    timed(
+        "`quantize --max-bytes 5600`, 256-64-10",
+        "quantize fixedbp-demo/result.npz --max-bytes 5600",
+    )
+
+    for rows in (100_000, 1_000_000):
+        table = np.c_[rng.normal(size=(rows, 10)), rng.integers(0, 3, rows)]
+        np.savetxt("table.csv", table, "%.5g", ",")
+        timed(f"Read a table of {rows:,} rows, 11 columns", "train table.csv --epochs 0")
+    for width in (300, 1300):
+        shapes = {
+            "W1": (1000 if width > 300 else 700, width),
+            "W2": (width, width),
+            "W3": (width, 10),
+        }
+        weights = {name: rng.normal(0, shape[0] ** -0.5, shape) for name, shape in shapes.items()}
+        np.savez("large.npz", activations=["relu", "relu", "none"], **weights)
+        np.save("inputs.npy", rng.normal(size=(1000, shapes["W1"][0])))
+        millions = sum(array.size for array in weights.values()) / 1e6
+        timed(
+            f"Quantize and emit {millions:.1f} million weights",
+            "quantize large.npz --data inputs.npy",
+            "emit-c",
+        )
+
+    model = fixedbp.load("fixedbp-demo/quantized.npz")
+    x = np.tile(model.encode(model.source.test.x), (100, 1))
+    started = time.perf_counter()
+    model.network.run(x)
+    print(
+        f"| Simulate {len(x):,} inferences, 256-64-10 | {time.perf_counter() - started:.2f} s | |"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        with contextlib.chdir(folder):
+            main()

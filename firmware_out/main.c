@@ -1,0 +1,29 @@
+/* An example to start from: the self-test, and then one input. emit-c keeps your changes. */
+#include <stdio.h>
+
+#include "model.h"
+
+/* The average calibration input of the class "7". */
+static const model_input_t example[MODEL_INPUT_LEN] = {
+    0x00, 0x00, 0x00, 0x00, 0xC0, 0x07, 0xF8, 0x0F, 0xF8, 0x1F, 0x00, 0x0E, 0x00, 0x0E, 0x00, 0x06,
+    0x00, 0x07, 0x80, 0x07, 0x80, 0x03, 0xC0, 0x01, 0xC0, 0x01, 0xC0, 0x00, 0x00, 0x00, 0x00, 0x00,
+};
+
+int main(void)
+{
+    static const char *const classes[] = MODEL_CLASS_NAMES;
+    model_output_t output[MODEL_OUTPUT_LEN];
+    const int failed = model_selftest();
+
+    printf("self-test %s\n", failed ? "FAILED" : "passed");
+    printf("class: %s\n", classes[model_classify(example)]);
+    model_run(example, output);
+    printf("outputs, as Q8.8:");
+    for (int n = 0; n < MODEL_OUTPUT_LEN; ++n) {
+        printf(" %ld", (long)output[n]);
+    }
+    printf("\n");
+    return failed;
+}
+
+/* Written by fixedbp. Checksum acc55f13. */

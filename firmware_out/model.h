@@ -1,0 +1,91 @@
+/* model: a 256-64-10 classifier in fixed point.
+ *
+ * Made by
+ *   fixedbp quantize MODEL --q 8.8
+ *   fixedbp emit-c --name model --target portable --optimize speed --format plain
+ *
+ * Layers. Each sums exactly, rounds once (ties upward), saturates and applies its activation.
+ * The bounds hold for every partial sum and every bit pattern of the input, so nothing overflows.
+ *   1. 256 to 64, sigmoid: inputs 0/1, weights Q8.8, outputs Q8.8
+ *      sums from -28567 to 19623, in int32_t
+ *   2. 64 to 10, no activation: inputs Q8.8, weights Q8.8, outputs Q8.8
+ *      sums from -3161856 to 1870848, in int32_t
+ * Constants take 34300 bytes. There is no heap and no writable static: calls are reentrant.
+ *
+ * Input
+ *   From a picture: crop to the ink, scale the longer side to 14 pixels and centre it by mass in
+ *   16x16; row by row, 1 for ink and 0 for paper. The 256 inputs are 0 or 1, packed eight to an
+ *   element: input i is bit i % 8 of element i / 8.
+ *
+ * Output
+ *   Each is Q8.8 (16 bits, -128 to 127.996): divide by 2^8 for the real value. MODEL_CLASS_NAMES
+ *   has the name of each class index.
+ *
+ * Against the float model
+ *   On 1000 held-out samples: accuracy 97.30% (float 97.30%), the same class for 100.00%, largest
+ *   error of an output 0.0617. Proven: for all inputs within 0 to 1, no output is further than 2.69
+ *   from float.
+ */
+#ifndef MODEL_H
+#define MODEL_H
+
+#include <stdint.h>
+
+#define MODEL_INPUT_LEN 32
+#define MODEL_OUTPUT_LEN 10
+#define MODEL_INPUT_FRACTION_BITS 0
+#define MODEL_OUTPUT_FRACTION_BITS 8
+#define MODEL_FINGERPRINT 0xEF2A03E1UL
+#define MODEL_CLASS_COUNT 10
+#define MODEL_CLASS_NAMES { \
+    "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", \
+}
+
+typedef uint_least8_t model_input_t;
+typedef int_least16_t model_output_t;
+typedef int32_t model_sum_t;
+
+#define MODEL_FEATURE_LEN 64
+typedef uint_least16_t model_feature_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* All the outputs. The two arrays must not overlap. */
+void model_run(const model_input_t input[MODEL_INPUT_LEN], model_output_t output[MODEL_OUTPUT_LEN]);
+
+/* The class index: of the largest exact sum, and the lowest of equals. */
+int model_classify(const model_input_t input[MODEL_INPUT_LEN]);
+
+/* The last layer's exact sums, in units of 1.52588e-05: no rounding, saturation or activation. */
+void model_sums(const model_input_t input[MODEL_INPUT_LEN], model_sum_t sums[MODEL_OUTPUT_LEN]);
+
+/* In model_softmax.c. Each class's probability, in 32768ths. */
+void model_probabilities(const model_input_t input[MODEL_INPUT_LEN],
+        uint_least16_t probabilities[MODEL_CLASS_COUNT]);
+
+/* What the last layer is given, as Q8.8. */
+void model_features(const model_input_t input[MODEL_INPUT_LEN],
+        model_feature_t features[MODEL_FEATURE_LEN]);
+
+/* In model_prepare.c. Makes the input from an 8-bit grey picture, stored row by row, with dark
+ * or light ink. Returns 0; or 1 if the picture is blank, or 2 if a side is not from 1 to 4096,
+ * and then the input is all zeros. */
+int model_prepare(const uint_least8_t *grey, int width, int height,
+        model_input_t input[MODEL_INPUT_LEN]);
+
+/* In model_selftest.c. Returns 0 if this build gives the simulator's bits. */
+int model_selftest(void);
+
+/* In model_serial.c. Answers `fixedbp verify --port` until read_byte, which waits for a byte,
+ * returns a negative number. */
+void model_serve(int (*read_byte)(void), void (*write_byte)(uint_least8_t byte));
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+
+/* Written by fixedbp. Checksum 31f3159a. */

@@ -1,0 +1,107 @@
+/* The board's side of `fixedbp verify --port`.
+ *
+ * A request is one letter, and an answer opens with '~'. Numbers go lowest byte first, and each
+ * message that has any ends with their CRC-32. Other bytes between requests are ignored.
+ *   H          answers the model's fingerprint (4 bytes) and the self-test's result (1)
+ *   R input    answers 1 if the input's CRC was right (1 byte), the class (2), and the outputs
+ */
+#include "model.h"
+
+#include <stddef.h>
+
+/* One more byte of the CRC-32 of zip and Ethernet. Start from 0. */
+static uint32_t crc32(uint32_t before, uint32_t byte)
+{
+    uint32_t crc = ~before ^ byte;
+
+    for (unsigned int bit = 0U; bit < 8U; ++bit) {
+        crc = (crc >> 1U) ^ (((crc & 1U) != 0U) ? 0xEDB88320U : 0U);
+    }
+    return ~crc;
+}
+
+typedef struct {
+    int (*read_byte)(void);
+    void (*write_byte)(uint_least8_t byte);
+    uint32_t crc;
+} link_t;
+
+static uint32_t receive(link_t *link, unsigned int bytes)
+{
+    uint32_t value = 0U;
+
+    for (unsigned int i = 0U; i < bytes; ++i) {
+        const uint32_t byte = (uint32_t)link->read_byte() & 0xFFU;
+
+        link->crc = crc32(link->crc, byte);
+        value |= byte << (8U * i);
+    }
+    return value;
+}
+
+static void transmit(link_t *link, uint32_t value, unsigned int bytes)
+{
+    for (unsigned int i = 0U; i < bytes; ++i) {
+        const uint32_t byte = (value >> (8U * i)) & 0xFFU;
+
+        link->crc = crc32(link->crc, byte);
+        link->write_byte((uint_least8_t)byte);
+    }
+}
+
+static void open_answer(link_t *link)
+{
+    transmit(link, (uint32_t)'~', 1U);
+    link->crc = 0U;
+}
+
+static void answer_hello(link_t *link)
+{
+    const uint32_t verdict = (uint32_t)model_selftest();
+
+    open_answer(link);
+    transmit(link, MODEL_FINGERPRINT, 4U);
+    transmit(link, verdict, 1U);
+    transmit(link, link->crc, 4U);
+}
+
+static void answer_run(link_t *link)
+{
+    model_input_t input[MODEL_INPUT_LEN];
+    model_output_t output[MODEL_OUTPUT_LEN];
+
+    link->crc = 0U;
+    for (size_t i = 0U; i < (size_t)MODEL_INPUT_LEN; ++i) {
+        input[i] = (model_input_t)receive(link, 1U);
+    }
+    const uint32_t computed_crc = link->crc;
+    const uint32_t sent_crc = receive(link, 4U);
+    const uint32_t index = (uint32_t)model_classify(input);
+
+    model_run(input, output);
+    open_answer(link);
+    transmit(link, (computed_crc == sent_crc) ? 1U : 0U, 1U);
+    transmit(link, index, 2U);
+    for (size_t n = 0U; n < (size_t)MODEL_OUTPUT_LEN; ++n) {
+        transmit(link, (uint32_t)output[n], 2U);
+    }
+    transmit(link, link->crc, 4U);
+}
+
+void model_serve(int (*read_byte)(void), void (*write_byte)(uint_least8_t byte))
+{
+    link_t link = {read_byte, write_byte, 0U};
+    int request;
+
+    do {
+        request = read_byte();
+        if (request == (int)'H') {
+            answer_hello(&link);
+        }
+        if (request == (int)'R') {
+            answer_run(&link);
+        }
+    } while (request >= 0);
+}
+
+/* Written by fixedbp. Checksum a470a8ba. */

@@ -1,0 +1,217 @@
+"""The packages build, and run on simulated boards."""
+
+import os
+import re
+import subprocess
+import threading
+import tty
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support import ROOT, needs, run
+
+import fixedbp
+
+BOARD = ROOT / "examples" / "cortex-m"
+
+
+@contextmanager
+def running(*command):
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
+def output_until(process, pattern):
+    heard = ""
+    while not (match := re.search(pattern, heard)):
+        more = process.stdout.read1().decode(errors="replace")
+        assert more, heard
+        heard += more
+    return match
+
+
+@pytest.mark.parametrize(
+    ("options", "board"), [({"bits": 8}, "uno"), ({"q": "8.8"}, "mega:cpu=atmega2560")]
+)
+def test_the_arduino_example(digits, options, board):
+    needs("arduino-builder", "simavr")
+    model = fixedbp.quantize(digits, **options)
+    chip = fixedbp.emit_c(
+        model, "libraries/digits", name="digits", format="arduino", learn=fixedbp.Learning()
+    ).target
+    sketch = Path("libraries/digits/examples/digits_example/digits_example.ino")
+    Path("build").mkdir()
+    built = run(
+        *(
+            "arduino-builder",
+            "-compile",
+            "-fqbn",
+            f"arduino:avr:{board}",
+            "-build-path",
+            Path("build").resolve(),
+        ),
+        *(
+            "-hardware",
+            "/usr/share/arduino/hardware",
+            "-hardware",
+            "/usr/share/arduino-builder",
+            "-tools",
+            "/usr/bin",
+        ),
+        # Debian's Arduino core uses a macro that Debian's avr-g++ lacks.
+        *("-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=9", "-libraries", "libraries", sketch),
+    )
+    assert all(int(share) < 100 for share in re.findall(r"\((\d+)%\)", built) or [100])
+    label = re.search(r'of the class "(\d)"', sketch.read_text())[1]
+    with running(
+        "simavr", "-m", chip, "-f", "16000000", "build/digits_example.ino.elf"
+    ) as simulator:
+        heard = output_until(simulator, r"(?s)self-test (\w+).*class: (\d)")
+    assert heard.groups() == ("passed", label)
+    assert fixedbp.verify(model, "libraries/digits").mismatches == 0
+
+
+def test_the_cmake_target_in_a_consumer_project(digits8):
+    needs("cmake", "g++")
+    fixedbp.emit_c(digits8, "digits", name="digits", format="cmake")
+    Path("app.cpp").write_text('#include "digits.h"\nint main() { return digits_selftest(); }\n')
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nadd_subdirectory(digits)\n"
+        "add_executable(app app.cpp)\ntarget_link_libraries(app PRIVATE digits)\n"
+    )
+    run("cmake", "-B", "build")
+    run("cmake", "--build", "build")
+    run("build/app")
+
+
+def test_the_cmake_file_registers_an_esp_idf_component(digits8):
+    """With a stand-in for ESP-IDF's one function, which also reads components in script mode."""
+    needs("cmake")
+    fixedbp.emit_c(digits8, ".", format="cmake")
+    Path("idf.cmake").write_text(
+        'set(ESP_PLATFORM 1)\nfunction(idf_component_register)\nmessage(STATUS "${ARGV}")\nendfunction()\ninclude(CMakeLists.txt)\n'
+    )
+    assert re.search(r"SRCS;model.c;.*;INCLUDE_DIRS;\.", run("cmake", "-P", "idf.cmake"))
+
+
+def test_a_complete_firmware_in_qemu(cli, digits, digits8):
+    needs("arm-none-eabi-gcc", "qemu-system-arm")
+    fixedbp.save(digits8, "quantized.npz")
+    fixedbp.save(fixedbp.quantize(digits, q="8.8"), "other.npz")
+    cli("emit-c", "--target", "cortex-m4")
+    sources = [
+        BOARD / "board.c",
+        *(f"firmware_out/model{end}.c" for end in ("", "_selftest", "_serial")),
+    ]
+    flags = ["-mcpu=cortex-m4", "-mthumb", "-O2", "-Wall", "-Werror", "-nostdlib", "-Ifirmware_out"]
+    run("arm-none-eabi-gcc", *flags, "-T", BOARD / "board.ld", *sources, "-lgcc", "-o", "board.elf")
+    qemu = [
+        "qemu-system-arm",
+        "-M",
+        "mps2-an386",
+        "-display",
+        "none",
+        "-monitor",
+        "none",
+        "-kernel",
+        "board.elf",
+        "-serial",
+    ]
+    with running(*qemu, "stdio") as board:
+        assert output_until(board, r"self-test (\w+)\s")[1] == "passed"
+    with running(*qemu, "pty") as board:
+        port = output_until(board, r"(/dev/pts/\d+)\s")[1]
+        result = cli.json("verify", "--port", port)
+        assert (result["samples"] > 1000, result["mismatches"]) == (True, 0)
+        assert "holds another model" in cli.fails("verify", "other.npz", "--port", port)
+
+
+@contextmanager
+def board_on_a_pty(to_board=None, from_board=None, edit=("", "")):
+    """The harness on this computer. The two functions may change the byte at each position."""
+    Path("serve.c").write_text(
+        '#include <stdio.h>\n#include "firmware_out/model.h"\n'
+        "static void put(uint_least8_t byte) { putchar(byte); fflush(stdout); }\n"
+        'int main(void) { puts("booting ~~~"); model_serve(getchar, put); }'
+    )
+    Path("model.c").write_text(Path("firmware_out/model.c").read_text().replace(*edit))
+    run(
+        "gcc",
+        "-Ifirmware_out",
+        "serve.c",
+        "model.c",
+        *(f"firmware_out/model_{end}.c" for end in ("selftest", "serial")),
+        "-o",
+        "serve",
+    )
+    near, far = os.openpty()
+    tty.setraw(far)
+
+    def relay(source, sink, change):
+        try:
+            for position, byte in enumerate(iter(lambda: os.read(source, 1), b"")):
+                os.write(sink, change(position, byte) if change else byte)
+        except OSError:
+            return
+
+    with running("./serve") as process:
+        ways = [
+            (near, process.stdin.fileno(), to_board),
+            (process.stdout.fileno(), near, from_board),
+        ]
+        threads = [threading.Thread(target=relay, args=way) for way in ways]
+        for thread in threads:
+            thread.start()
+        try:
+            yield os.ttyname(far)
+        finally:
+            process.kill()
+            os.close(far)
+            for thread in threads:
+                thread.join()
+            os.close(near)
+
+
+def lose(position, byte):
+    return b"" if position == 500 else byte
+
+
+def damage(position, byte):
+    return bytes([byte[0] ^ 1]) if position == 500 else byte
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"to_board": lose}, "a byte was lost"),
+        ({"from_board": lose}, "a byte was lost"),
+        ({"to_board": damage}, "damaged on the line"),
+        ({"from_board": damage}, "damaged on the line"),
+        ({"from_board": lambda *_: b""}, "did not answer"),
+        ({"edit": ("sums[n] > largest", "sums[n] < largest")}, "differs from the simulator"),
+    ],
+)
+def test_a_bad_line_or_board_is_an_error_not_a_hang(cli, digits8, fault, words):
+    fixedbp.save(digits8, "quantized.npz")
+    cli("emit-c")
+    with board_on_a_pty(**fault) as port:
+        assert words in cli.fails("verify", "--port", port, "--timeout", 2)
+
+
+def test_a_board_left_in_the_middle_of_a_request_recovers(cli, digits8):
+    fixedbp.save(digits8, "quantized.npz")
+    cli("emit-c")
+    with board_on_a_pty(
+        to_board=lambda position, byte: byte if position else b"R12" + byte
+    ) as port:
+        assert cli.json("verify", "--port", port)["mismatches"] == 0
+    assert "cannot be opened" in cli.refuses("verify", "--port", "no-such-port")

@@ -1,0 +1,140 @@
+"""Pictures as people bring them."""
+
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import photos
+import pytest
+from PIL import Image, ImageDraw
+from support import ROOT, SAVED
+
+import fixedbp
+
+SAMPLES = ROOT / "data" / "samples"
+DIGITS = SAVED / "digits.npz"
+
+
+def labels(model, *inputs):
+    return [result.label for result in fixedbp.predict(model, *inputs)]
+
+
+def scan(digit):
+    page = Image.new("L", (400, 300), 255)
+    page.paste(
+        Image.open(SAMPLES / f"{digit}.png").resize((224, 224), Image.Resampling.BICUBIC), (60, 40)
+    )
+    return page
+
+
+def test_the_bundled_samples_are_read(digits8):
+    assert labels(digits8, SAMPLES) == list("0123456789")
+
+
+@pytest.mark.parametrize("kind", photos.KINDS)
+def test_real_digits_keep_the_class_of_their_clean_scan(digits8, scans, kind):
+    rng = np.random.default_rng(0)
+    for folder in ("clean", "changed"):
+        Path(folder).mkdir()
+    for number, image in enumerate(scans[0][::2]):
+        image.save(f"clean/{number}.png", compress_level=1)
+        Path(f"changed/{number}.png").write_bytes(kind(image, rng))
+    assert np.mean(np.equal(labels(digits8, "clean"), labels(digits8, "changed"))) >= 0.95
+
+
+@pytest.mark.parametrize("kind", photos.KINDS)
+def test_training_takes_them_too(kind):
+    rng = np.random.default_rng(0)
+    for digit in (0, 1, 7):
+        Path(f"pictures/{digit}").mkdir(parents=True)
+        for number in range(5):
+            Path(f"pictures/{digit}/{number}.png").write_bytes(kind(scan(digit), rng))
+    model = fixedbp.train("pictures", epochs=200)
+    assert labels(model, *(SAMPLES / f"{digit}.png" for digit in (0, 1, 7))) == ["0", "1", "7"]
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_thin_pen_in_a_large_frame(digits8, inverted):
+    strokes = {
+        "7": [(150, 120), (520, 120), (290, 760)],
+        "4": [(400, 120), (160, 500), (600, 500), (470, 500), (480, 130), (460, 800)],
+    }
+    for label, points in strokes.items():
+        page = Image.new("L", (1000, 1000), 255)
+        ImageDraw.Draw(page).line(points, fill=0, width=4)
+        page.point(lambda level: 255 - level if inverted else level).save("thin.png")
+        assert labels(digits8, "thin.png") == [label]
+
+
+def test_a_picture_larger_than_the_device_takes(digits8):
+    scan(3).resize((6000, 4500)).save("large.jpg")
+    assert labels(digits8, "large.jpg") == ["3"]
+
+
+@pytest.mark.parametrize("noise", [0, 8])
+def test_a_blank_page_has_no_class(cli, noise):
+    shaded = np.linspace(170, 220, 640) + np.random.default_rng(0).normal(0, noise, (480, 640))
+    photos.grey_image(shaded).save("blank.png")
+    assert "blank.png: there is no ink" in cli.refuses("predict", DIGITS, "blank.png")
+    blank, seven = cli.json("predict", DIGITS, "blank.png", SAMPLES / "7.png")["samples"]
+    assert (blank, seven["label"]) == ({"name": "blank.png", "blank": True}, "7")
+
+
+def test_order_and_clutter_in_folders_and_archives(digits8):
+    Path("pile/__MACOSX").mkdir(parents=True)
+    for digit, name in ((1, "img10.jpeg"), (2, "img2.PNG"), (3, "img1.bmp")):
+        scan(digit).save(f"pile/{name}")
+    for clutter in ("Thumbs.db", ".DS_Store", "._img1.png", "__MACOSX/img1.png", "notes.txt"):
+        Path("pile", clutter).write_bytes(b"\0junk")
+    with zipfile.ZipFile("pile.zip", "w") as archive:
+        for path in Path("pile").rglob("*"):
+            archive.write(path)
+    assert labels(digits8, "pile") == labels(digits8, "pile.zip") == ["3", "2", "1"]
+
+
+def test_pictures_that_cannot_be_read_are_named_with_the_cause(cli):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    huge = b"\x89PNG\r\n\x1a\n" + chunk(
+        b"IHDR", struct.pack(">IIBBBBB", 16000, 12500, 8, 0, 0, 0, 0)
+    )
+    files = {
+        "cut.jpg": (photos.encoded(scan(5), "JPEG")[:1500], "cut short"),
+        "phone.heic": (b"\0\0\0\x18ftypheic" + bytes(40), "HEIC"),
+        "huge.png": (huge + chunk(b"IDAT", b""), "past the limit"),
+        "text.png": (b"not a picture at all", "not a picture"),
+        "empty.png": (b"", "empty"),
+    }
+    for name, (content, cause) in files.items():
+        Path(name).write_bytes(content)
+        message = cli.refuses("predict", DIGITS, name)
+        assert message.count(name) == 1
+        assert cause in message
+
+
+def test_classes_are_matched_by_name(digits8):
+    for name, digit in (("3", 3), ("8", 8), ("cat", 0)):
+        Path("test", name).mkdir(parents=True)
+        scan(digit).save(f"test/{name}/a.png")
+    figures = fixedbp.report(digits8, "test").figures
+    assert [(row["label"], row["fixed_accuracy"]) for row in figures["per_class"]] == [
+        ("3", 1),
+        ("8", 1),
+    ]
+    assert figures["fixed_accuracy"] == pytest.approx(2 / 3)
+    assert "(cat)" in figures["notes"][0]
+
+
+def test_predict_shows_and_saves_what_the_network_saw(cli):
+    lines = cli(
+        "predict", DIGITS, SAMPLES / "1.png", "--show", "--save-inputs", "seen"
+    ).splitlines()
+    drawn = [[mark == "#" for mark in line[2::2]] for line in lines[1:17]]
+    seen = fixedbp.predict(DIGITS, SAMPLES / "1.png")[0].inputs.reshape(16, 16) == 1
+    assert np.array_equal(drawn, seen)
+    assert np.array_equal(np.asarray(Image.open("seen/0-1.input.png")) == 0, seen)
