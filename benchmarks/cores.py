@@ -1,4 +1,4 @@
-"""fixedbp beside its peers on every core. Prints the tables of docs/benchmarks.md; draws its chart."""
+"""fixedbp beside its peers on every core. Gives the tables and chart of docs/benchmarks.md."""
 
 import sys
 from itertools import pairwise

@@ -66,6 +66,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        with contextlib.chdir(folder):
-            main()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        main()

@@ -20,6 +20,8 @@ from fixedbp.simulation.calls import Call
 from fixedbp.simulation.cases import CLASSIFY
 from fixedbp.simulation.emulation import Toolchain
 
+np.seterr(all="warn", under="ignore")  # emlearn makes every underflow an exception
+
 _SOURCES = Path(__file__).parent / "peers"
 _SAMPLES = 10  # their cost hardly moves with the input
 

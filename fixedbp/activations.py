@@ -67,6 +67,13 @@ class Activation:
         floor, ceiling = (0, math.inf) if self.name == "leaky_relu" else self.limits
         return np.where((high > floor) & (low < ceiling), 1.0, self.leak)
 
+    def flattest(self, low: Floats, high: Floats) -> Floats:
+        """The smallest slope on each interval low..high."""
+        if self.is_curve:
+            return np.minimum(self.slope(self(low)), self.slope(self(high)))
+        floor, ceiling = (0, math.inf) if self.name == "leaky_relu" else self.limits
+        return np.where((low >= floor) & (high <= ceiling), 1.0, self.leak)
+
 
 NONE = Activation("none")
 SIGMOID = Activation("sigmoid")

@@ -98,7 +98,8 @@ def test_the_cmake_file_registers_an_esp_idf_component(digits8):
     needs("cmake")
     fixedbp.emit_c(digits8, ".", format="cmake")
     Path("idf.cmake").write_text(
-        'set(ESP_PLATFORM 1)\nfunction(idf_component_register)\nmessage(STATUS "${ARGV}")\nendfunction()\ninclude(CMakeLists.txt)\n'
+        'set(ESP_PLATFORM 1)\nfunction(idf_component_register)\nmessage(STATUS "${ARGV}")\n'
+        "endfunction()\ninclude(CMakeLists.txt)\n"
     )
     assert re.search(r"SRCS;model.c;.*;INCLUDE_DIRS;\.", run("cmake", "-P", "idf.cmake"))
 

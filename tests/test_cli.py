@@ -64,7 +64,7 @@ def test_each_command_names_the_next(cli, project):
         ("train data.npz --out firmware_out", "is a folder"),
         ("train data.npz --out data.npz/x.npz", "not a folder"),
         ("train data.npz --init result.npz --hidden 9", "--init"),
-        ("train result.npz", "x_train"),
+        ("train result.npz", "a model, not data"),
         ("quantize data.npz", "looks like data"),
         ("quantize result.npz --q 8,8", "not a Q format"),
         ("quantize result.npz --q 8.8 --bits 8", "choose one"),

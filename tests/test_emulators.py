@@ -25,8 +25,14 @@ def machine_for(target, body, naked=True):
     return toolchain(target).start([Path("code.c")], "model", [RUN], "-O2", Path(), 1)
 
 
-THUMB_LOOP = "push {r4, lr}; movs r2, #10; 1: ldr r3, [r1]; ldr r4, [r1, #4]; muls r3, r4, r3; subs r2, #1; bne 1b; pop {r4, pc}"
-THUMB_2 = "ldrd r2, r3, [r1]; mla r2, r2, r3, r2; cmp r2, r2; ite ne; movne r2, #1; moveq r2, #2; str r2, [r1]; ldr r2, [r1]; ldr r3, [r1, r2]; bx lr"
+THUMB_LOOP = (
+    "push {r4, lr}; movs r2, #10; 1: ldr r3, [r1]; ldr r4, [r1, #4]; muls r3, r4, r3; "
+    "subs r2, #1; bne 1b; pop {r4, pc}"
+)
+THUMB_2 = (
+    "ldrd r2, r3, [r1]; mla r2, r2, r3, r2; cmp r2, r2; ite ne; movne r2, #1; moveq r2, #2; "
+    "str r2, [r1]; ldr r2, [r1]; ldr r3, [r1, r2]; bx lr"
+)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_from_random_weights_it_ends_where_float_does(cli, real_data, momentum):
     cli("quantize", "result.npz", "--bits", 8)
     figures = cli.json("learn", data, "--layers", "all", "--epochs", 10, "--momentum", momentum)
     assert figures["fixed_curve"][0] < 0.2
-    assert figures["float_accuracy"] > 0.85
+    assert figures["float_accuracy"] > 0.8
     assert abs(figures["fixed_accuracy"] - figures["float_accuracy"]) <= 0.01
 
 

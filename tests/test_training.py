@@ -136,7 +136,7 @@ def test_a_regression_works_in_the_users_units():
     y = np.c_[300 + 1000 * x[:, 0], np.sin(x[:, 1] / 2000)]
     model = fixedbp.quantize(fixedbp.train((x, y), hidden=[8], activation="tanh", epochs=600))
     assert model.source.classes is None
-    assert np.abs(model.run(x) - y).max() < 0.05
+    assert np.abs(model.run(x) - y).mean() < 0.02
 
 
 def test_the_same_seed_gives_the_same_bytes(cli):

@@ -44,7 +44,7 @@ def test_one_wrong_bit_in_one_weight_is_found(cli, emitted):
 
 
 def test_a_fault_that_only_extreme_inputs_reach_is_found(cli, emitted):
-    edit(r"(layer1_finish\(int32_t sum[^)]*\)\n\{)", r"\1 if (sum == %d) sum = 0;" % greatest_sum())
+    edit(r"(layer1_finish\(int32_t sum[^)]*\)\n\{)", rf"\1 if (sum == {greatest_sum()}) sum = 0;")
     assert "the greatest sum of neuron" in cli.fails("verify")
 
 

@@ -17,7 +17,10 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 def load(path: Path, options: ReadOptions) -> Dataset:
     if path.suffix.lower() == ".npy":
         return Dataset(part(read_npy(path), None, options))
-    return from_mapping(read_npz(path), options)
+    arrays = read_npz(path)
+    if "W1" in arrays and "x_train" not in arrays:
+        raise InputError("this is a model, not data")
+    return from_mapping(arrays, options)
 
 
 def from_mapping(arrays: Mapping[str, Any], options: ReadOptions) -> Dataset:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from fixedbp.errors import InputError
 
 _SEPARATORS = "\t;,| "
 _PROBED_ROWS = 60
+_UNIT = re.compile(r".{0,3}|[(\[].*[)\]]|\w{1,3}/\w{1,3}")
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -40,9 +42,12 @@ class Sheet:
             raise InputError("there is no table of numbers in it")
         if start + 1 < len(rows) and _only_numbers_columns(rows[start][1], numeric):
             start += 1
-        # Of the rows above the data, the first that names every column; others are titles or units.
-        named = [cells for _, cells in rows[:start] if len(cells) >= width and all(cells[1:])]
-        header = [cell.strip() for cell in named[0]] if named else None
+        else:
+            # A first row with a gap or a typing error is data still, and must get its message.
+            body = [cells for _, cells in rows[start:] if len(cells) == width] or body
+            while start and _resembles(rows[start - 1][1], body, numeric):
+                start -= 1
+        header = _header([cells for _, cells in rows[:start]], width)
         return cls(content, separator, len(header) if header else width, header, rows[start][0])
 
     def rows(self) -> Iterator[Row]:
@@ -126,3 +131,23 @@ def _only_numbers_columns(cells: list[str], numeric: list[int]) -> bool:
     return len(numbers) >= (2 if has_name else 4) and any(
         numbers == [str(start + n) for n in range(len(numbers))] for start in starts
     )
+
+
+def _resembles(cells: list[str], body: list[list[str]], numeric: list[int]) -> bool:
+    """Whether a row of full width has any cell that is like those below it."""
+    return len(cells) == len(body[0]) and any(
+        is_number(cell) if column in numeric else cell in (row[column] for row in body)
+        for column, cell in enumerate(cells)
+    )
+
+
+def _header(above: list[list[str]], width: int) -> list[str] | None:
+    """The last row that names every column, unless that only gives their units."""
+    named = [
+        [cell.strip() for cell in cells]
+        for cells in above
+        if len(cells) >= width and all(cells[1:])
+    ]
+    if len(named) > 1 and all(map(_UNIT.fullmatch, named[-1])) and len(named[-2]) == len(named[-1]):
+        return named[-2]
+    return named[-1] if named else None

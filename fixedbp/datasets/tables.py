@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
+from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from fixedbp.arith import Floats
@@ -23,12 +23,10 @@ _MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a")
 
 
 def load(path: Path, options: ReadOptions) -> Dataset:
-    text = charset_normalizer.from_bytes(
-        read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError("not a text table, nor any other kind of data that fixedbp reads")
-    sheet = Sheet.find(str(text).encode())
+    sheet = Sheet.find(text.encode())
     del text
     cells = _Cells.read(sheet, options.decimal or sheet.decimal_mark())
     features, targets = _choose_columns(cells, options)

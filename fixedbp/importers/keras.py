@@ -44,12 +44,12 @@ def load(path: Path) -> Model:
 def _open(source: Path | io.BytesIO) -> Any:
     file = h5py.File(source, "r")
 
-    def check(name: str, link: Any) -> None:
+    links: list[tuple[str, Any]] = []
+    file.visititems_links(lambda *named: links.append(named))
+    for name, link in links:
         item = file[name] if isinstance(link, h5py.HardLink) else None
         if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
             raise InputError(f"{name} points outside the file")
-
-    file.visititems_links(check)
     return file
 
 

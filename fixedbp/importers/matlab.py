@@ -67,7 +67,7 @@ def _octave_value(lines: Iterator[str]) -> NDArray[Any]:
 
     match field().removeprefix("global ").removeprefix("float "):
         case "scalar":
-            return np.array(float(next(lines)))
+            return np.array([[float(next(lines))]])
         case "matrix":
             rows, columns = int(field()), int(field())
             limits.WEIGHTS.check(rows * columns)

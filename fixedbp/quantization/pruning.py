@@ -31,5 +31,5 @@ def without_idle_neurons(model: Model, box: Box) -> Model:
     if not (dropped := sum(model.network.sizes) - sum(network.sizes)):
         return model
     shapes = " to ".join("-".join(map(str, each.sizes)) for each in (model.network, network))
-    note = f"Dropped {dropped} hidden neurons that have no effect, which takes the network from {shapes}."
+    note = f"Dropped {dropped} hidden neurons that have no effect: from {shapes}."
     return replace(model, network=network, notes=(*model.notes, note))

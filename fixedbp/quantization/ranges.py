@@ -10,23 +10,9 @@ from fixedbp.arith import Floats
 from fixedbp.model import Box
 from fixedbp.network import Network
 from fixedbp.qformat import BIT, QFormat
+from fixedbp.quantization.intervals import cells, sum_ranges
 
 FINEST_CURVE = 18
-_MOST_CELLS = 4096
-_CELL_WORK = 4_000_000
-
-
-def cells(network: Network, box: Box) -> Box:
-    """The box, cut into as many cells as is quick. Smaller cells give tighter intervals."""
-    low, high = box[0][None], box[1][None]
-    pull = np.abs(network.layers[0].weights).sum(axis=1)
-    budget = min(_MOST_CELLS, _CELL_WORK // sum(layer.weights.size for layer in network.layers))
-    while 2 * len(low) <= budget:
-        axis = np.argmax((high[0] - low[0]) * pull)
-        upper_low, lower_high = low.copy(), high.copy()
-        upper_low[:, axis] = lower_high[:, axis] = (low[:, axis] + high[:, axis]) / 2
-        low, high = np.concatenate([low, upper_low]), np.concatenate([lower_high, high])
-    return low, high
 
 
 def headroom(samples: int) -> float:
@@ -49,10 +35,11 @@ class Ranges:
         cls, network: Network, values: list[Floats], box: Box, *, box_is_stated: bool, binary: bool
     ) -> Self:
         """`values` is the network's trace on calibration inputs; `box` holds those inputs."""
-        low, high = cells(network, box)
-        proven = [(float(low.min()), float(high.max()))]
-        for layer in network.layers:
-            low, high = map(layer.activation, layer.sum_range(low, high))
+        proven = [(float(box[0].min()), float(box[1].max()))]
+        for layer, sums in zip(
+            network.layers, sum_ranges(network, cells(network, box)), strict=True
+        ):
+            low, high = map(layer.activation, sums)
             proven.append((float(low.min()), float(high.max())))
         margin = headroom(len(values[0]))
         likely = [(margin * min(0, v.min()), margin * max(0, v.max())) for v in values]

@@ -51,7 +51,11 @@ class Host:
         )
         try:
             done = subprocess.run(
-                [program], input=requests, capture_output=True, timeout=seconds, check=False
+                [program.absolute()],
+                input=requests,
+                capture_output=True,
+                timeout=seconds,
+                check=False,
             )
             answers, errors = _answers(calls, done.stdout), done.stderr.decode(errors="replace")
             problem = (

@@ -155,8 +155,8 @@ class UnicornMachine(Machine):
             problem = "reaches outside its arrays"
         elif address % min(size, 4) and not self._may_be_misaligned(emulator):
             problem = "makes a misaligned access, which the real core traps,"
-        elif self._statics_end <= address < self._lowest:
-            self._lowest = address
+        elif self._statics_end <= address < _STACK:
+            self._lowest = min(self._lowest, address, emulator.reg_read(self._family.stack))
         if problem and not self._fault:
             self._fault = f"{problem} at address {address:#x}"
             emulator.emu_stop()
