@@ -6,10 +6,11 @@
  *
  * Layers. Each sums exactly, rounds once (ties upward), saturates and applies its activation.
  * The bounds hold for every partial sum and every bit pattern of the input, so nothing overflows.
+ * (Where a kernel packs several sums into an unsigned word, that word may wrap; the sums are exact.)
  *   1. 256 to 64, sigmoid: inputs 0/1, weights Q8.8, outputs Q8.8
- *      sums from -28567 to 19623, in int32_t
+ *      sums from -25702 to 26040, in int32_t
  *   2. 64 to 10, no activation: inputs Q8.8, weights Q8.8, outputs Q8.8
- *      sums from -3161856 to 1870848, in int32_t
+ *      sums from -3198976 to 1879040, in int32_t
  * Constants take 34300 bytes. There is no heap and no writable static: calls are reentrant.
  *
  * Input
@@ -22,8 +23,8 @@
  *   has the name of each class index.
  *
  * Against the float model
- *   On 1000 held-out samples: accuracy 97.30% (float 97.30%), the same class for 100.00%, largest
- *   error of an output 0.0617. Proven: for all inputs within 0 to 1, no output is further than 2.69
+ *   On 1000 held-out samples: accuracy 97.40% (float 97.40%), the same class for 100.00%, largest
+ *   error of an output 0.0519. Proven: for all inputs of 0 or 1, no output is further than 2.62
  *   from float.
  */
 #ifndef MODEL_H
@@ -35,7 +36,7 @@
 #define MODEL_OUTPUT_LEN 10
 #define MODEL_INPUT_FRACTION_BITS 0
 #define MODEL_OUTPUT_FRACTION_BITS 8
-#define MODEL_FINGERPRINT 0xEF2A03E1UL
+#define MODEL_FINGERPRINT 0x2E482E88UL
 #define MODEL_CLASS_COUNT 10
 #define MODEL_CLASS_NAMES { \
     "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", \
@@ -88,4 +89,4 @@ void model_serve(int (*read_byte)(void), void (*write_byte)(uint_least8_t byte))
 
 #endif
 
-/* Written by fixedbp. Checksum 31f3159a. */
+/* Written by fixedbp. Checksum 98604135. */

@@ -156,6 +156,25 @@ STEP void measure_cell(const page_t *page, size_t row, size_t column, uint_least
     *lightest = (uint_least8_t)(low + range);
 }
 
+/* The mean of eight pixels on each side. */
+static uint32_t border_level(const page_t *page)
+{
+    const size_t width = page->across.length;
+    const size_t right = width - 1U;
+    const size_t bottom = page->down.length - 1U;
+    uint32_t sum = 0U;
+
+    for (size_t i = 0U; i < 8U; ++i) {
+        const size_t x = (i * right) >> 3U;
+        const size_t y = (i * bottom) >> 3U;
+
+        sum += (uint32_t)page->grey[x] + page->grey[(y * width) + right];
+        sum += (uint32_t)page->grey[(bottom * width) + (right - x)] +
+                page->grey[(bottom - y) * width];
+    }
+    return sum >> 5U;
+}
+
 /* Fills in the page. Returns whether anything stands out from the paper. */
 STEP bool measure_paper(const uint_least8_t *grey, uint32_t width, uint32_t height, page_t *page)
 {
@@ -169,21 +188,28 @@ STEP bool measure_paper(const uint_least8_t *grey, uint32_t width, uint32_t heig
     uint_least8_t paper[2][CELLS];   /* if the ink is dark, and if it is light */
     uint32_t contrast = 0U;
     uint32_t darkest = 255U;
+    uint32_t lightest = 0U;
 
     size_t next = 0U;
     do {
         measure_cell(page, next / page->across.cells, next % page->across.cells, &mean[next],
                 &extreme[0][next], &extreme[1][next]);
+        darkest = lesser(darkest, extreme[0][next]);
+        lightest = greater(lightest, extreme[1][next]);
         ++next;
     } while (next < cells);
 
-    /* Ink is whichever of dark and light strays further from its paper. */
+    /* Ink is whichever of dark and light strays further from its paper, and from the border. */
     const uint32_t dark_vote = paper_under(page, mean, extreme[0], 0U, paper[0]);
     const uint32_t light_vote = paper_under(page, mean, extreme[1], 255U, paper[1]);
+    const uint32_t border = border_level(page);
+    const uint32_t to_dark = (border - darkest) * (border - darkest);
+    const uint32_t to_light = (lightest - border) * (lightest - border);
     size_t kind = 0U;
     unsigned int flip = 0U;
 
-    if (light_vote > dark_vote) {
+    if (((uint64_t)light_vote * to_light) > ((uint64_t)dark_vote * to_dark)) {
+        darkest = lightest ^ 255U;
         kind = 1U;
         flip = 255U;
     }
@@ -191,7 +217,6 @@ STEP bool measure_paper(const uint_least8_t *grey, uint32_t width, uint32_t heig
         const uint32_t level = (uint32_t)extreme[kind][cell] ^ flip;
 
         contrast = greater(contrast, ((uint32_t)paper[kind][cell] ^ flip) - level);
-        darkest = lesser(darkest, level);
     }
     /* Ink fades in from a quarter of the way between a cell's paper and the darkest pixel. */
     for (size_t cell = 0U; cell < cells; ++cell) {
@@ -655,4 +680,4 @@ int model_prepare(const uint_least8_t *grey, int width, int height,
     return status;
 }
 
-/* Written by fixedbp. Checksum 70579869. */
+/* Written by fixedbp. Checksum 5e2d5103. */

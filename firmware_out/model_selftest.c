@@ -40,7 +40,7 @@ int model_selftest(void)
             checksum = xorshift(checksum + (uint32_t)sums[n]);
         }
     }
-    return (checksum == 0xE7273952U) ? 0 : 1;
+    return (checksum == 0x037A702AU) ? 0 : 1;
 }
 
-/* Written by fixedbp. Checksum 3899f004. */
+/* Written by fixedbp. Checksum f8df94c0. */

@@ -9,6 +9,7 @@ import numpy as np
 from fixedbp.arith import Floats, Ints
 from fixedbp.model import Model, QuantizedModel, Samples
 from fixedbp.network import decide
+from fixedbp.qformat import BIT
 
 # A fixed model past one of these has lost much.
 LEAST_AGREEMENT = 0.9
@@ -38,14 +39,14 @@ def score(model: Model, samples: Samples) -> float:
 def bound_statement(model: QuantizedModel) -> str:
     """The proven bound in words, and whether it is tight enough to be of use."""
     low, high = model.input_box
-    box = "the recorded range of each feature"
-    if not np.ptp(low) and not np.ptp(high):
-        box = f"{low[0]:.6g} to {high[0]:.6g}"
+    box = "within the recorded range of each feature"
+    if model.network.input_format == BIT:
+        box = "of 0 or 1"
+    elif not np.ptp(low) and not np.ptp(high):
+        box = f"from {low[0]:.6g} to {high[0]:.6g}"
     # Rounded up: a bound must stay a bound when it is printed.
     bound = float(Context(prec=3, rounding=ROUND_UP).create_decimal(model.error_bound))
-    statement = (
-        f"Proven: for all inputs within {box}, no output is further than {bound:g} from float."
-    )
+    statement = f"Proven: for all inputs {box}, no output is further than {bound:g} from float."
     ends = model.decode(np.array(model.network.layers[-1].rule.output_range)[:, None])
     if model.source.calibration:
         ends = model.source.run(model.source.calibration.at_most(500).x)

@@ -26,6 +26,8 @@ def read_for(model: Model, data: Data, options: ReadOptions | None = None) -> Da
         inputs=model.inputs,
         model_columns=model.columns,
         model_targets=model.target_columns,
+        target_places=model.target_places,
+        takes_pictures=model.preparation is not None,
     )
     return datasets.read(data, options)
 
@@ -43,6 +45,10 @@ def pictures_with_ink(
 
     prepared = part.map_pictures(unless_blank)
     inked = np.array([picture is not None for picture in prepared])
+    if not inked.any() and part.x.ndim == 3 and len(part) > 1:
+        raise InputError(
+            "it has three axes, so is taken as pictures, but none has any ink: flatten other data"
+        )
     if not inked.any():
         raise BlankPictureError
     return np.array([picture for picture in prepared if picture is not None]), inked
@@ -66,6 +72,8 @@ def inputs(model: Model, part: Part) -> tuple[Floats, NDArray[np.bool_]]:
         x = part.x.reshape(len(part), -1)
         check_size(x.shape[1], "features")
         return x.astype(np.result_type(x.dtype, np.float32), copy=False), np.ones(len(x), bool)
+    if part.x.dtype.kind in "iu" and model.preparation and model.preparation.kind == "scaled":
+        return inputs(model, Part(part.x.reshape(len(part), -1) * model.preparation.pixel_scale))
     if not model.preparation:
         raise InputError(
             "these are pictures, and the model does not say how to scale them: state it with "
@@ -82,7 +90,7 @@ def samples(model: Model, part: Part, notes: list[str]) -> Samples:
         return Samples(x)
     if model.classes is None:
         return Samples(x, labels.targets(part.y[inked], model.outputs))
-    y = labels.indices(part.y[inked], model.classes)
+    y = labels.indices(part.y[inked], model.classes, are_guessed="classes" in model.guessed)
     if (unknown := y == UNKNOWN_CLASS).any():
         names = labels.listing(labels.in_order(labels.names(part.y[inked])[unknown]))
         notes.append(
@@ -125,12 +133,14 @@ def settled(model: Model, dataset: Dataset) -> Model:
     if model.classes is None or "classes" not in model.guessed:
         return model
     found = labels.in_order(name for y in ys for name in np.unique(labels.names(y)))
-    notes = model.notes
-    if len(found) == len(model.classes) and found != model.classes:
+    notes, numbered = model.notes, model.classes
+    if len(found) == len(numbered) and found != numbered:
         # Training tools sort labels, and text sorts by character: "10" comes before "2".
         found = tuple(sorted(found)) if ys[0].dtype.kind == "U" else found
         notes += (f"The model has no class names; took {labels.listing(found)} in this order.",)
         model = replace(model, classes=found)
+    elif len(found) < len(numbered):
+        notes += ("The model has no class names, so label 0 is taken as its first output.",)
     return replace(model, guessed=frozenset(), notes=notes)
 
 

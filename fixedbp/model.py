@@ -62,6 +62,8 @@ class Model:
     columns: tuple[str, ...] = ()
     """The names of the features, where a table gave them."""
     target_columns: tuple[str, ...] = ()
+    target_places: tuple[int, ...] = ()
+    """Where the targets stood in that table, for later ones that have no header."""
     input_box: Box | None = None
     """The least and greatest value of each feature, where that is known."""
     calibration: Samples | None = None

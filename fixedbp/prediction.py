@@ -1,6 +1,6 @@
 """Run a float or quantized model on pictures, folders or data sets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from scipy.special import softmax
@@ -48,7 +48,8 @@ def predict(
     """The result for each sample, in order; of the test part, if the data has one."""
     model = load(model)
     source = feeding.with_pixel_scale(float_model(model), pixel_scale)
-    datasets = [feeding.read_for(source, each, read_options) for each in data]
+    options = replace(read_options or ReadOptions(), needs_targets=False)
+    datasets = [feeding.read_for(source, each, options) for each in data]
     results = [result for dataset in datasets for result in _of_dataset(model, source, dataset)]
     if results and all(result.inputs is None for result in results):
         raise InputError(f"{labels.listing(result.name for result in results)}: there is no ink")

@@ -39,7 +39,7 @@ class QFormat:
     def holding(cls, low: float, high: float, bits: int, *, signed: bool = True) -> Self:
         """The finest format of this length in which low and high round to a value in range."""
         largest = max(-low, high)
-        frac = bits - math.frexp(largest)[1] + 1 if largest > 0 else bits - 1
+        frac = bits - math.frexp(largest)[1] + 1 if largest > 1e-30 else bits - 1
         while not cls(bits, frac, signed).holds(low, high):
             frac -= 1
         return cls(bits, frac, signed)

@@ -34,6 +34,11 @@ class Scaling:
     def to_real(self, values: Floats) -> Floats:
         return values if self.is_identity else self.offset + self.unit * values
 
+    def box_to_network(self, box: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        """A negative unit swaps a feature's two ends."""
+        one, other = map(self.to_network, box)
+        return np.minimum(one, other), np.maximum(one, other)
+
     def then(self, inner: "Scaling") -> "Scaling":
         """This scaling, with `inner` between it and the network."""
         return Scaling(self.offset + self.unit * inner.offset, self.unit * inner.unit)

@@ -84,6 +84,7 @@ def _put_float(model: Model, arrays: Arrays) -> _Json:
         "preparation": model.preparation and asdict(model.preparation),
         "columns": model.columns,
         "target_columns": model.target_columns,
+        "target_places": model.target_places,
         "drawn_from": drawn_from,
         "notes": model.notes,
     }
@@ -108,6 +109,7 @@ def _get_float(entry: _Json, arrays: Arrays) -> Model:
         preparation=entry["preparation"] and Preparation(**entry["preparation"]),
         columns=tuple(entry["columns"]),
         target_columns=tuple(entry["target_columns"]),
+        target_places=tuple(entry["target_places"]),
         input_box=None if box is None else (box[0], box[1]),
         calibration=samples.get("calibration"),
         test=samples.get("test"),

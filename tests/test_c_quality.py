@@ -29,6 +29,7 @@ COMPILERS = {
     "clang++": ["clang++", "-x", "c++", "-std=c++11"],
 }
 VARIANTS = {
+    "one input": ("sparse", [1, 9], ["none"], {"bits": 17}, None),
     "bits": ("bits", [37, 19, 3], ["sigmoid", "none"], {"bits": 8}, fixedbp.Learning()),
     "narrow": (
         "sparse",

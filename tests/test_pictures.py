@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import photos
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from support import ROOT, SAVED
 
 import fixedbp
@@ -138,3 +138,47 @@ def test_predict_shows_and_saves_what_the_network_saw(cli):
     seen = fixedbp.predict(DIGITS, SAMPLES / "1.png")[0].inputs.reshape(16, 16) == 1
     assert np.array_equal(drawn, seen)
     assert np.array_equal(np.asarray(Image.open("seen/0-1.input.png")) == 0, seen)
+
+
+@pytest.mark.parametrize("margin", [0, 20])
+@pytest.mark.parametrize("size", [28, 60, 256])
+def test_bold_digits_that_fill_the_picture(digits8, scans, size, margin):
+    tight = [
+        ImageOps.invert(ink.crop(ink.getbbox())) for ink in map(ImageOps.invert, scans[0][110::9])
+    ]
+    pictures = [
+        ImageOps.expand(ImageOps.contain(each, (size, size)), margin, 255) for each in tight
+    ]
+    for flip in (0, 255):
+        found = [labels(digits8, np.asarray(each)[None] ^ np.uint8(flip))[0] for each in pictures]
+        assert np.mean(found == scans[1][110::9]) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("ink", "paper"),
+    [("yellow", "white"), ("blue", "black"), ("red", "green"), ("orange", "white")],
+)
+def test_coloured_ink_also_on_a_card_with_a_transparent_margin(digits8, ink, paper):
+    card = ImageOps.colorize(scan(3), ink, paper)
+    card.save("plain.png")
+    ImageOps.expand(card.convert("RGBA"), 40, (0, 0, 0, 0)).save("card.png")
+    assert labels(digits8, "plain.png", "card.png") == ["3", "3"]
+
+
+def test_one_picture_as_an_array_and_arrays_of_few_levels(digits8):
+    grey = np.asarray(scan(3))
+    assert (
+        labels(digits8, grey, np.dstack([grey] * 3), grey[None] // 16, grey[None] / 80 - 0.4)
+        == ["3"] * 4
+    )
+
+
+@pytest.mark.parametrize(("train", "test"), [("train", "test"), ("digits_train", "unlabelled")])
+def test_folders_of_a_split_are_not_classes(train, test):
+    for folder in (f"set/{train}/a", "elsewhere", f"set/{test}"):
+        Path(folder).mkdir(parents=True)
+        scan(3).save(f"{folder}/1.png")
+    Path(f"set/{train}/b").symlink_to(Path("elsewhere").resolve())
+    Path(f"set/{train}/a/loop").symlink_to("..")
+    model = fixedbp.train("set", epochs=0)
+    assert (model.classes, len(model.calibration)) == (("a", "b"), 2)

@@ -180,3 +180,22 @@ def test_the_grey_workload_in_5600_bytes(workload):
     model = workload("grey", max_bytes=5600)
     assert model.constant_bytes <= 5600
     assert Comparison.on_own_data(model).figures()["fixed_accuracy"] >= 0.929
+
+
+def test_a_sample_outside_the_stated_range_does_not_spoil_the_rest():
+    x = np.r_[np.linspace(0, 1, 99), 50][:, None]
+    model = quantize(plain_model(["none"], W1=[[1.0]]), bits=16, data=x, input_range=(0, 1))
+    assert model.run(x[:99]) == pytest.approx(x[:99], abs=1e-4)
+
+
+@pytest.mark.parametrize("weight", [5e-324, 1e-300, 1e-29, 1e29, 1e300])
+@pytest.mark.parametrize("reach", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("options", [{"bits": 8}, {"bits": 32}, {}])
+def test_extreme_magnitudes_work_or_are_refused(weight, reach, options):
+    source, x = plain_model(["none"], W1=[[weight]]), np.linspace(-reach, reach, 20)[:, None]
+    try:
+        model = quantize(source, data=x, **options)
+    except fixedbp.InputError as error:
+        assert re.search("pass 1e|accumulator", str(error))
+    else:
+        assert fixedbp.emit_c(model, "out").written

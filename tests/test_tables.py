@@ -70,6 +70,10 @@ def test_pandas_column_numbers_are_a_header():
         (CLEAN.replace("1.5", "n/a"), r"line 2, column 1 \(length\) is 'n/a'"),
         (CLEAN.replace("30", "NaN"), r"line 3, column 2 \(mass\) is 'NaN'"),
         (CLEAN.replace("30", "3O"), r"line 3, column 2 \(mass\) is '3O'"),
+        (
+            CLEAN.replace("tea", "Café"),
+            r"line 3, column 3 \(kind\) is 'Café', not 'café' as before",
+        ),
         (CLEAN.replace("tea", "tea,7"), "line 3 has 4 cells"),
         (EUROPEAN.replace("-0,25", "-0.25"), r"line 3, column 1 \(length\) is '-0.25'"),
         ("a;b\n1,234;0\n2,500;1\n", r"line 2, column 1 \(a\) is 1,234, which may be"),
@@ -96,7 +100,7 @@ def test_target_columns_by_name_or_number(wanted):
 def test_a_model_finds_its_columns_by_name(cli):
     Path("train.csv").write_text(CLEAN)
     cli("train", "train.csv", "--epochs", 50)
-    Path("other.csv").write_text("mass,note,length\n2000,x,1.5\n30,y,-0.25\n")
+    Path("other.csv").write_text("Mass,note,LENGTH\n2000,x,1.5\n30,y,-0.25\n")
     assert [s["label"] for s in cli.json("predict", "result.npz", "other.csv")["samples"]] == Y[:2]
     Path("other.csv").write_text("mass,width\n2000,1.5\n")
     assert "lacks the model's column length" in cli.refuses("predict", "result.npz", "other.csv")
@@ -113,3 +117,52 @@ def test_semeion_has_a_one_hot_tail(real_data):
     assert (model.inputs, model.classes) == (256, tuple("0123456789"))
     assert len(model.test) + len(model.calibration) == 1593
     assert np.mean(model.last_sums(model.test.x).argmax(axis=1) == model.test.y) > 0.85
+
+
+def test_a_model_remembers_where_the_target_stood(cli):
+    Path("first.csv").write_text("".join(f"{n % 2 + 1},{n % 2 * 5},{n}\n" for n in range(20)))
+    cli("train", "first.csv", "--target-column", 1, "--epochs", 300)
+    assert [result.label for result in fixedbp.predict("result.npz", "first.csv")] == [
+        "1",
+        "2",
+    ] * 10
+
+
+def test_predict_needs_no_target_and_takes_no_stranger_for_a_column(cli):
+    Path("train.csv").write_text(CLEAN)
+    assert "2 classes of kind (café, tea), from length, mass." in cli(
+        "train", "train.csv", "--epochs", 50
+    )
+    Path("blank.csv").write_text("length,mass,kind\n1.5,2000,\n-0.25,30,\n")
+    assert [result.label for result in fixedbp.predict("result.npz", "blank.csv")] == Y[:2]
+    Path("other.csv").write_text("a,b\n2000,1.5\n")
+    assert "lacks the model's column" in cli.refuses("predict", "result.npz", "other.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "y"),
+    [
+        ("410,435,kind\n1,2,a\n3,1,a\n4,5,b\n6,2,b\n", ("410", "435"), ["a", "a", "b", "b"]),
+        ("410,435,brix\n1,2,7\n3,1,8\n", ("410", "435"), [7, 8]),
+        ("1,2,a\n3,1,b\n", (), ["a", "b"]),
+        ("# p q t\n1 2 7\n3 1 8\n", ("p", "q"), [7, 8]),
+        ("Id,Iq,torque\n0.5,2,7\n0.1,1,8\n", ("Id", "Iq"), [7, 8]),
+        ("Id,Iq,torque\n1,2,7\n2,1,8\n", ("Iq",), [7, 8]),
+        ("x,red,green,blue\n5,0,1,0\n6,1,0,0\n7,0,0,1\n", ("x",), ["green", "red", "blue"]),
+    ],
+)
+def test_headers_and_columns(content, columns, y):
+    data = read(content)
+    assert (data.columns, data.train.y.tolist()) == (columns, y)
+
+
+def test_measurements_are_not_taken_for_classes(cli):
+    def write(target):
+        Path("table.csv").write_text("".join(f"{n},{target(n)}\n" for n in range(500)))
+
+    write(lambda n: 20 + n % 70)
+    assert fixedbp.train("table.csv", epochs=0).classes is None
+    write(lambda n: n / 7 if n % 10 else "-")
+    assert "is '-', not a number" in cli.refuses("train", "table.csv")
+    write(lambda n: f"{n / 7:.1f}%")
+    assert "500 different labels" in cli.refuses("train", "table.csv")

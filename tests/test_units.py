@@ -56,7 +56,8 @@ def test_nan_and_infinity_saturate_in_c(sensor):
     fixedbp.emit_c(model, ".")
     Path("use.c").write_text(
         '#include <math.h>\n#include <stdio.h>\n#include "model_units.h"\n'
-        "int main(void) { const float x[] = {NAN, INFINITY, -INFINITY, 3e38f}; model_input_t in[4];\n"
+        "int main(void) { const float x[] = {NAN, INFINITY, -INFINITY, 3e38f};\n"
+        "model_input_t in[4];\n"
         "model_encode_float(x, in);"
         'for (int i = 0; i < 4; ++i) printf("%ld ", (long)in[i]); }'
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import needs, random_inputs, random_model, toolchain
+from support import SANITIZED, needs, random_inputs, random_model, run, toolchain
 
 import fixedbp
 from fixedbp.codegen.targets import EMULATED
@@ -150,3 +150,10 @@ def test_without_the_extra_it_is_named(cli, emitted, monkeypatch):
     monkeypatch.delitem(sys.modules, "fixedbp.simulation.unicorn_machine", raising=False)
     monkeypatch.delattr("fixedbp.simulation.unicorn_machine", raising=False)
     assert "[sim]" in cli.refuses("bench")
+
+
+def test_sanitizers_in_cc_do_not_reach_the_avr_simulator(cli, emitted, monkeypatch):
+    toolchain("atmega328p")
+    cli("emit-c", "--target", "atmega328p")
+    monkeypatch.setenv("CC", SANITIZED)
+    assert "emulated atmega328p" in run(sys.executable, "-m", "fixedbp", "verify")

@@ -62,6 +62,7 @@ def train(
     DATA is a folder or archive of pictures, a table, IDX or .npz.
     """
     import fixedbp
+    from fixedbp.datasets.labels import listing
     from fixedbp.description import describe
     from fixedbp.evaluation import score
 
@@ -88,6 +89,14 @@ def train(
     shape = "-".join(map(str, model.network.sizes))
     loss = f", to a loss of {losses[-1]:.4g}" if losses else ""
     outcome.say(f"Trained a {shape} network for {len(losses):,} epochs in {seconds:.1f} s{loss}.")
+    target = f" of {listing(model.target_columns)}" if model.target_columns else ""
+    source = f", from {listing(model.columns)}" if model.columns else ""
+    task = (
+        f"{len(model.classes)} classes{target} ({listing(model.classes)})"
+        if model.classes
+        else f"A regression{target}"
+    )
+    outcome.say(f"{task}{source}.")
     if model.test and model.test.y is not None:
         result, count = score(model, model.test), len(model.test)
         outcome.data["test_accuracy" if model.classes else "test_rmse"] = result

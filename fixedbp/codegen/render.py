@@ -29,7 +29,7 @@ def c_comment(text: str) -> str:
 
 
 def _c_int(value: int) -> str:
-    return "INT32_MIN" if value == -(1 << 31) else f"({value})" if value < 0 else str(value)
+    return "(-2147483647 - 1)" if value == -(1 << 31) else f"({value})" if value < 0 else str(value)
 
 
 def _comment(text: str, indent: int = 0) -> str:

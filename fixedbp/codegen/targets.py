@@ -15,6 +15,8 @@ class Target:
     accumulators: int = 8
     """How many sums its registers hold."""
     multiplies: bool = True
+    fuses_products: bool = False
+    """Whether one instruction multiplies and adds."""
     counts_zeros: bool = False
     """Whether one instruction finds a set bit."""
     assembly: Literal["thumb1", "dsp", "avr"] | None = None
@@ -59,6 +61,7 @@ _ALL = (
         "cortex-m3",
         "Cortex-M3",
         _LANES,
+        fuses_products=True,
         counts_zeros=True,
         family="arm",
         gcc_flags=("-mcpu=cortex-m3", "-mthumb"),
@@ -70,6 +73,7 @@ _ALL = (
         "cortex-m4",
         "Cortex-M4, M7 and M33, with the DSP instructions",
         ("sxtab16", "smlad", *_LANES),
+        fuses_products=True,
         counts_zeros=True,
         assembly="dsp",
         family="arm",

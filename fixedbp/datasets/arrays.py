@@ -38,6 +38,8 @@ def from_mapping(arrays: Mapping[str, Any], options: ReadOptions) -> Dataset:
 
 def part(x: Any, y: Any, options: ReadOptions, end: str = "") -> Part:
     x = real_numbers(x, f"x{end}")
+    if options.takes_pictures and y is None and _is_one_picture(x, options):
+        x = x[None]
     if x.ndim == 1:
         x = x.reshape(1, -1) if len(x) == options.inputs else x.reshape(-1, 1)
     elif x.ndim == 4 and 1 in (x.shape[1], x.shape[3]):
@@ -50,6 +52,16 @@ def part(x: Any, y: Any, options: ReadOptions, end: str = "") -> Part:
         raise InputError(f"x{end} is shaped {x.shape}, not (n, features) or (n, height, width)")
     if y is not None:
         y = np.atleast_1d(y)
-        y = y.astype(str) if y.dtype.kind in "SUO" else real_numbers(y, f"y{end}")
+        y = y.T if y.ndim == 2 and len(y) == 1 < len(x) else y
+        y = np.char.decode(y, "utf-8", "replace") if y.dtype.kind == "S" else y
+        y = y.astype(str) if y.dtype.kind in "UO" else real_numbers(y, f"y{end}")
     with about(f"x{end}"):
         return Part(x, y)
+
+
+def _is_one_picture(x: Any, options: ReadOptions) -> bool:
+    if x.ndim == 2:
+        return bool(
+            x.shape[1] != options.inputs and max(x.shape) <= 4 * min(x.shape) and min(x.shape) >= 8
+        )
+    return bool(x.ndim == 3 and x.shape[2] == 3)

@@ -29,6 +29,9 @@ class ReadOptions:
     inputs: int | None = None
     model_columns: tuple[str, ...] = ()
     model_targets: tuple[str, ...] = ()
+    target_places: tuple[int, ...] = ()
+    takes_pictures: bool = False
+    needs_targets: bool = True
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class Dataset:
     test: Part | None = None
     columns: tuple[str, ...] = ()
     target_columns: tuple[str, ...] = ()
+    target_places: tuple[int, ...] = ()
     name: str = "the data"
 
     @property

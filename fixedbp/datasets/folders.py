@@ -1,5 +1,6 @@
 """Pictures in folders and archives: one folder for each class, or named as Chars74K does."""
 
+import os
 import re
 import string
 import tarfile
@@ -15,7 +16,7 @@ from fixedbp.pictures.decode import SUFFIXES
 
 _CHARS74K_NAME = re.compile(r"img([0-9]{3})-([0-9]{3,5})", re.IGNORECASE)
 _CHARS74K_CLASSES = string.digits + string.ascii_uppercase + string.ascii_lowercase
-_SPLIT_FOLDER = re.compile(r"(train|test|val)(ing|id|idation)?([_ -].*)?", re.IGNORECASE)
+_SPLIT_FOLDER = re.compile(r"(.*[_ -])?(train|test|val)(ing|id|idation)?([_ -].*)?", re.IGNORECASE)
 
 _Files = dict[PurePosixPath, PictureFile]
 
@@ -41,11 +42,14 @@ def _is_picture(name: PurePosixPath) -> bool:
 
 def _folder(folder: Path) -> _Files:
     files = {}
-    for path in folder.rglob("*"):
-        name = PurePosixPath(path.relative_to(folder).as_posix())
-        if _is_picture(name) and not path.is_dir():
-            files[name] = PictureFile(str(path), path)
-            limits.PICTURES.check(len(files))
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        # A link may lead anywhere, but not back to where it lies.
+        above = {path.resolve() for path in (Path(parent), *Path(parent).parents)}
+        subfolders[:] = [name for name in subfolders if Path(parent, name).resolve() not in above]
+        for path in (Path(parent, name) for name in names):
+            if _is_picture(name := PurePosixPath(path.relative_to(folder).as_posix())):
+                files[name] = PictureFile(str(path), path)
+                limits.PICTURES.check(len(files))
     return files
 
 
@@ -78,12 +82,18 @@ def _below_common_folder(files: _Files) -> _Files:
 
 def _by_split_folder(files: _Files) -> dict[str, _Files]:
     splits: dict[str, _Files] = {}
+    folders: dict[str, str] = {}
     for name, file in files.items():
         match = _SPLIT_FOLDER.fullmatch(name.parts[0])
         inner = PurePosixPath(*name.parts[1:])
-        if not match or _label(inner) is None:  # `train` may be a class, beside `car`
-            return {}
-        splits.setdefault(match[1].lower(), {})[inner] = file
+        # Only with labels inside: `train` may be a class, beside `car`.
+        if match and _label(inner) is not None:
+            kind = match[2].lower()
+            if folders.setdefault(kind, name.parts[0]) != name.parts[0]:
+                raise InputError(
+                    f"it has both {folders[kind]} and {name.parts[0]}: name one folder"
+                )
+            splits.setdefault(kind, {})[inner] = file
     return splits
 
 

@@ -1,5 +1,6 @@
 """What a data set's `y` means: class names or real targets."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ from fixedbp.datasets.dataset import natural_key
 from fixedbp.errors import InputError
 from fixedbp.model import UNKNOWN_CLASS
 
-_MOST_GUESSED_CLASSES = 100
+_MOST_GUESSED_CLASSES = 20
 
 
 def is_one_hot(y: NDArray[Any]) -> bool:
@@ -46,6 +47,15 @@ def names(y: NDArray[Any]) -> NDArray[np.str_]:
     return np.array([f"{value:.15g}" for value in values])[positions]
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def spelling(name: str) -> str:
+    """Equal for names such as "Tea" and "tea."; but "A" and "a" can be two classes."""
+    return folded(name).rstrip(".") if len(name) > 1 else name
+
+
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     distinct = {str(label) for label in labels}
     try:
@@ -54,15 +64,18 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(distinct, key=natural_key))
 
 
-def indices(y: NDArray[Any], classes: tuple[str, ...]) -> Ints:
+def indices(y: NDArray[Any], classes: tuple[str, ...], *, are_guessed: bool) -> Ints:
     """Match labels to classes by name; one that the model lacks is UNKNOWN_CLASS."""
     distinct, positions = np.unique(names(y), return_inverse=True)
     known = {name: index for index, name in enumerate(classes)}
-    found = np.array([known.get(name, UNKNOWN_CLASS) for name in distinct], np.int64)
+    alike = {spelling(name): index for name, index in known.items()}
+    found = np.array(
+        [known.get(name, alike.get(spelling(name), UNKNOWN_CLASS)) for name in distinct]
+    )
     if (found == UNKNOWN_CLASS).all():
         raise InputError(
             f"none of its labels ({listing(distinct)}) is one of the model's classes "
-            f"({listing(classes)})"
+            f"({listing(classes)})" + ": quantize with --data, to name them" * are_guessed
         )
     return found[positions]
 

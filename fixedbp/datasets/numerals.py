@@ -8,6 +8,9 @@ import numpy as np
 
 from fixedbp.arith import Floats
 
+MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a", "inf")
+"""What people write where they have no value."""
+
 _GROUPING = {".": ",'’ \xa0\u202f", ",": ".'’ \xa0\u202f"}  # noqa: RUF001
 _NUMBER = {
     mark: re.compile(

@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
-from fixedbp.datasets.numerals import is_number, possible_marks
+from fixedbp.datasets.numerals import MISSING, is_number, parse, possible_marks
 from fixedbp.errors import InputError
 
 _SEPARATORS = "\t;,| "
@@ -40,7 +40,7 @@ class Sheet:
         start = next((n for n, (_, cells) in enumerate(rows) if _is_data(cells, numeric)), None)
         if start is None:
             raise InputError("there is no table of numbers in it")
-        if start + 1 < len(rows) and _only_numbers_columns(rows[start][1], numeric):
+        if start + 1 < len(rows) and _is_header_of_numbers(rows[start][1], rows[start + 1 :]):
             start += 1
         else:
             # A first row with a gap or a typing error is data still, and must get its message.
@@ -55,13 +55,11 @@ class Sheet:
         for line, cells in _rows(self.content, self.separator):
             if line < self.first_line or cells == self.header:
                 continue
-            if len(cells) < self.width:
-                raise InputError(f"{self.place(line, len(cells))} is empty")
             if len(cells) > self.width:
                 raise InputError(
                     f"line {line} has {len(cells)} cells, but the table has {self.width}"
                 )
-            yield line, cells
+            yield line, cells + [""] * (self.width - len(cells))
 
     def place(self, line: int, column: int) -> str:
         name = f" ({self.header[column]})" if self.header and self.header[column] else ""
@@ -123,13 +121,25 @@ def _is_data(cells: list[str], numeric: list[int]) -> bool:
     return numbers > 0 and (2 * numbers > len(numeric) or all(map(is_number, filled)))
 
 
-def _only_numbers_columns(cells: list[str], numeric: list[int]) -> bool:
-    """Whether this is a header like pandas' 0, 1, 2, ..., label."""
-    numbers = [cell.strip() for cell in cells if is_number(cell)]
-    has_name = any(column < len(cells) and cells[column].strip().isalpha() for column in numeric)
-    starts = (0, 1) if has_name else (0,)
-    return len(numbers) >= (2 if has_name else 4) and any(
-        numbers == [str(start + n) for n in range(len(numbers))] for start in starts
+def _is_header_of_numbers(cells: list[str], below: list[Row]) -> bool:
+    """Such as wavelengths and a name, or pandas' 0, 1, 2, 3."""
+    numbers = [parse(cell, ".") for cell in cells if is_number(cell)]
+    names = [
+        (column, cell) for column, cell in enumerate(cells) if cell.strip() and not is_number(cell)
+    ]
+    if not names:
+        return len(numbers) >= 4 and numbers == list(range(len(numbers)))
+
+    def heads(column: int, name: str) -> bool:
+        others = [row[column] for _, row in below if column < len(row)]
+        repeats = 2 * len(set(others)) <= len(others)
+        return name[0].isalpha() and name not in others and (repeats or all(map(is_number, others)))
+
+    is_rising = len(numbers) >= 2 and all(a < b for a, b in pairwise(numbers))
+    return (
+        is_rising
+        and names[-1][0] in (0, len(cells) - 1)
+        and all(heads(*name) and name[1].lower() not in MISSING for name in names)
     )
 
 
@@ -143,6 +153,10 @@ def _resembles(cells: list[str], body: list[list[str]], numeric: list[int]) -> b
 
 def _header(above: list[list[str]], width: int) -> list[str] | None:
     """The last row that names every column, unless that only gives their units."""
+    above = [
+        cells[1:] if cells[0] in ("#", "%") else [cells[0].lstrip("#%"), *cells[1:]]
+        for cells in above
+    ]
     named = [
         [cell.strip() for cell in cells]
         for cells in above

@@ -11,8 +11,7 @@ from fixedbp.learning.design import Design, Learning
 from fixedbp.learning.learner import Learner
 from fixedbp.model import QuantizedModel
 from fixedbp.network import Network
-from fixedbp.quantization.bound import error_bounds
-from fixedbp.quantization.calibration import ordered
+from fixedbp.quantization.bound import error_bound
 
 VERSION = 1
 _OPENING = struct.Struct("<BIBB")  # version, fingerprint, learning layers, whether moves follow
@@ -79,14 +78,12 @@ def as_model(learner: Learner) -> QuantizedModel:
         *(layer.as_float() for layer in network.layers[frozen:]),
     )
     source = replace(old.source, network=Network(layers), losses=())
-    box = ordered(*map(source.input_scaling.to_network, old.input_box))
-    bounds = error_bounds(source.network, network, box) * np.abs(source.output_scaling.unit)
     options = f"{old.options.partition('(')[0].strip()} (and then learning)".strip()
     return replace(
         old,
         source=source,
         network=network,
         options=options,
-        error_bound=float(bounds.max()),
+        error_bound=error_bound(source, network, old.input_box),
         max_bytes=None,
     )

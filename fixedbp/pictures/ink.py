@@ -50,14 +50,14 @@ def ink_levels(grey: Grey) -> Grey | None:
     mean, darkest = by_cell(np.add) // np.outer(heights, widths), by_cell(np.minimum)
     paper, inverse_paper = _paper(mean), _paper(255 - mean)
     inverse_darkest = 255 - by_cell(np.maximum)
-    # Ink is whichever of dark and light strays further from its paper.
-    vote = int(((paper - darkest) ** 2).sum())
-    other_vote = int(((inverse_paper - inverse_darkest) ** 2).sum())
-    if other_vote > vote:
+    # Ink is whichever of dark and light strays further from its paper, and from the border.
+    votes = int(((paper - darkest) ** 2).sum()), int(((inverse_paper - inverse_darkest) ** 2).sum())
+    border = _border_level(grey)
+    to_dark, to_light = border - int(darkest.min()), 255 - int(inverse_darkest.min()) - border
+    if votes[1] * to_light**2 > votes[0] * to_dark**2:
         grey, paper, darkest = ~grey, inverse_paper, inverse_darkest
-        vote, other_vote = other_vote, vote
     contrast = int((paper - darkest).max())
-    only_noise = contrast < 2 * MIN_CONTRAST and vote < other_vote + other_vote // 4
+    only_noise = contrast < 2 * MIN_CONTRAST and max(votes) < min(votes) + min(votes) // 4
     if contrast < MIN_CONTRAST or only_noise:
         return None
 
@@ -71,6 +71,12 @@ def ink_levels(grey: Grey) -> Grey | None:
         drop *= np.repeat(gain[row], widths).astype(np.int32)
         ink[top:bottom] = np.minimum(np.maximum(drop >> 7, 0), 255)
     return ink
+
+
+def _border_level(grey: Grey) -> int:
+    """The mean of eight pixels on each side."""
+    ys, xs = (np.arange(8) * (length - 1) >> 3 for length in grey.shape)
+    return int(np.sum([grey[0, xs], grey[ys, -1], grey[-1, ~xs], grey[~ys, 0]])) >> 5
 
 
 @cache

@@ -17,7 +17,7 @@ from fixedbp.loading import load
 from fixedbp.model import Box, Model, QuantizedModel, Task, float_model
 from fixedbp.network import FixedNetwork
 from fixedbp.qformat import MAX_BITS, QFormat
-from fixedbp.quantization.bound import error_bounds
+from fixedbp.quantization.bound import error_bound
 from fixedbp.quantization.builder import Widths
 from fixedbp.quantization.calibration import ASSUMED_REACH, Calibration
 from fixedbp.quantization.diagnosis import AccuracyLostError, diagnose
@@ -56,8 +56,7 @@ def quantize(
         options += f" --input-range {calibration.box[0][0]:g} {calibration.box[1][0]:g}"
 
     def bound(network: FixedNetwork) -> float:
-        errors = error_bounds(source.network, network, calibration.network_box(source))
-        return float((errors * np.abs(source.output_scaling.unit)).max())
+        return error_bound(source, network, calibration.box)
 
     range_assumed = calibration.assumed and not stated
     # One thread: the number of threads could change the last bits, and so a rounding.
@@ -82,7 +81,7 @@ def quantize(
                 )
             else:
                 network = Search(builder).faithful()
-        error_bound = bound(network)
+        proven = bound(network)
 
     if range_assumed:
         note = (
@@ -91,7 +90,7 @@ def quantize(
         )
         source = replace(source, notes=(*source.notes, note))
     result = QuantizedModel(
-        source, network, options.strip(), calibration.box, error_bound, max_bytes, range_assumed
+        source, network, options.strip(), calibration.box, proven, max_bytes, range_assumed
     )
     comparison = Comparison.on_own_data(result)
     if comparison and not max_error and (problem := diagnose(comparison)):

@@ -5,8 +5,8 @@ import numpy as np
 from fixedbp.arith import Floats
 from fixedbp.layers import Dense, FixedDense, Rule
 from fixedbp.layers.rule import LEAK_BITS
-from fixedbp.model import Box
-from fixedbp.network import FixedNetwork, Network
+from fixedbp.model import Box, Model
+from fixedbp.network import FixedNetwork
 from fixedbp.qformat import BIT
 from fixedbp.quantization.intervals import cells, sum_ranges
 
@@ -14,9 +14,10 @@ _MOST_CHECKED_CODES = 1 << 16
 _FLOAT_SLACK = 1e-12  # for the rounding of this very calculation, and of the float network
 
 
-def error_bounds(network: Network, fixed: FixedNetwork, box: Box) -> Floats:
-    """The bound for each output. The box and the result are in the network's units."""
-    low, high = cells(network, box)
+def error_bound(model: Model, fixed: FixedNetwork, box: Box) -> float:
+    """For the worst output. The box and the result are in the user's units."""
+    network, scaling = model.network, model.output_scaling
+    low, high = cells(network, model.input_scaling.box_to_network(box))
     inputs = fixed.input_format
     overshoot = np.maximum(high - inputs.max * inputs.lsb, inputs.min * inputs.lsb - low)
     error = np.maximum(overshoot, 0 if inputs == BIT else inputs.lsb / 2)
@@ -26,7 +27,7 @@ def error_bounds(network: Network, fixed: FixedNetwork, box: Box) -> Floats:
     ):
         error = _through(layer, fixed_layer, (low, high), ends, error)
         low, high = map(layer.activation, ends)
-    return np.asarray(error.max(axis=0))
+    return float((error * np.abs(scaling.unit) + 2 * np.spacing(np.abs(scaling.offset))).max())
 
 
 def _through(layer: Dense, fixed: FixedDense, inputs: Box, sums: Box, error: Floats) -> Floats:

@@ -15,6 +15,7 @@ from fixedbp.quantization.pruning import without_idle_neurons
 from fixedbp.quantization.ranges import Ranges
 
 ASSUMED_REACH = 8.0
+_LARGEST = 1e30
 _SYNTHETIC_VALUES = 500_000
 
 
@@ -41,12 +42,23 @@ class Calibration:
         assumed = box is None
         if box is None:
             ends = (q.min * q.lsb, q.max * q.lsb) if q else (-ASSUMED_REACH, ASSUMED_REACH)
-            box = ordered(*(scaling.to_real(np.full(model.inputs, end)) for end in ends))
+            low, high = np.sort(
+                [scaling.to_real(np.full(model.inputs, end)) for end in ends], axis=0
+            )
+            box = low, high
+        constants = [
+            array for layer in model.network.layers for array in (layer.weights, layer.bias)
+        ]
+        if max(np.abs(array).max() for array in (*box, *constants)) > _LARGEST:
+            raise InputError(f"the inputs, weights or biases pass {_LARGEST:g}")
         binary = bool(preparation and preparation.binary)
         if model.calibration:
-            x = model.calibration.x
+            # A sample outside a stated range would saturate, and rounding would chase its error.
+            x = np.clip(model.calibration.x, *box)
             in_unit_box = box[0].min() >= 0 and box[1].max() <= 1
-            binary |= not preparation and in_unit_box and bool(np.isin(x, (0, 1)).all())
+            binary |= (
+                not preparation and in_unit_box and bool(np.isin(model.calibration.x, (0, 1)).all())
+            )
         else:
             x = _synthetic(box, binary)
         binary &= scaling.is_identity
@@ -54,9 +66,6 @@ class Calibration:
             box = np.zeros(model.inputs), np.ones(model.inputs)
         from_data = model.calibration is not None
         return cls(x, box, from_data, stated is not None or not from_data, binary, assumed)
-
-    def network_box(self, model: Model) -> Box:
-        return ordered(*map(model.input_scaling.to_network, self.box))
 
     def _outputs(self, model: Model) -> Floats:
         """What the output format must hold: a regression's targets too, for later learning."""
@@ -67,29 +76,33 @@ class Calibration:
 
     def builder(self, model: Model, *, prove: bool = False) -> tuple[Model, Builder]:
         """The model, conditioned for fixed point, and the builder of its fixed forms."""
-        model = without_idle_neurons(model, self.network_box(model))
+        model = without_idle_neurons(model, model.input_scaling.box_to_network(self.box))
         if not self.assumed:
             x = model.input_scaling.to_network(self.x)
             outputs = self._outputs(model)
             keep = self.binary or model.preparation is not None
-            model = conditioned(model, x, outputs, self.network_box(model), inputs_are_fixed=keep)
+            model = conditioned(
+                model,
+                x,
+                outputs,
+                model.input_scaling.box_to_network(self.box),
+                inputs_are_fixed=keep,
+            )
         network = model.network.without_gain()
         values = network.trace(model.input_scaling.to_network(self.x))
-        if not all(np.isfinite(v).all() and np.abs(v).max() < 1e30 for v in values):
-            raise InputError("the network's values pass 1e30 on its inputs: are they scaled?")
+        if not all(np.isfinite(v).all() and np.abs(v).max() <= _LARGEST for v in values):
+            raise InputError(
+                f"the network's values pass {_LARGEST:g} on its inputs: are they scaled?"
+            )
         ranges = Ranges.measure(
             network,
             [*values[:-1], self._outputs(model)],
-            self.network_box(model),
+            model.input_scaling.box_to_network(self.box),
             box_is_stated=self.box_is_stated,
             binary=self.binary,
         )
         classifies, fit = model.classes is not None, self.from_data and not prove
         return model, Builder(values, ranges, classifies=classifies, fit=fit, prove=prove)
-
-
-def ordered(one: Floats, other: Floats) -> Box:
-    return np.minimum(one, other), np.maximum(one, other)
 
 
 def _synthetic(box: Box, binary: bool) -> Floats:

@@ -14,6 +14,7 @@ from fixedbp.scaling import Scaling
 
 _NEGLIGIBLE_ERROR = 0.02
 _WORTHWHILE_GAIN = 3
+_NO_RANGE = 1e-60
 _STEP_NOISE = 1 / (256 * 12**0.5)  # RMS error of 8-bit rounding, as a share of the format's span
 
 
@@ -54,10 +55,10 @@ def _shared_span(low: Floats, high: Floats) -> float:
 def _for_inputs(layer: Dense, x: Floats, box: Box, margin: float) -> Scaling | None:
     own = _filling(*box, margin)
     pull, variance = np.abs(layer.weights).max(axis=1), x.var(axis=0)
-    if not (greatest := (own.unit * pull).max()):
+    if (greatest := (own.unit * pull).max()) <= _NO_RANGE:
         return None
     # A feature that never varied gets as wide a range as costs the others nothing.
-    unit = np.where(own.unit > 0, own.unit, greatest / np.where(pull > 0, pull, greatest))
+    unit = np.where(own.unit > _NO_RANGE, own.unit, greatest / np.where(pull > 0, pull, greatest))
     power = np.mean(layer.weights**2, axis=1)
 
     def noise(spans: Floats | float, units: Floats | float) -> float:
@@ -74,7 +75,7 @@ def _for_inputs(layer: Dense, x: Floats, box: Box, margin: float) -> Scaling | N
 def _for_outputs(outputs: Floats, margin: float) -> Scaling | None:
     low, high = outputs.min(axis=0), outputs.max(axis=0)
     own = _filling(low, high, margin)
-    if not (own.unit > 0).all() or len(outputs) < 20:
+    if not (own.unit > _NO_RANGE).all() or len(outputs) < 20:
         return None
     waste = np.sqrt(np.mean((_shared_span(low, high) * margin / (2 * own.unit)) ** 2))
     return own if waste > _WORTHWHILE_GAIN else None

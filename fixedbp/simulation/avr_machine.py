@@ -12,7 +12,7 @@ from fixedbp.codegen.render import render
 from fixedbp.codegen.targets import Target
 from fixedbp.errors import CheckError, MissingToolError
 from fixedbp.simulation.calls import Answer, Call
-from fixedbp.simulation.compilers import host_compiler
+from fixedbp.simulation.compilers import Compiler, host_compiler
 from fixedbp.simulation.image import Image
 from fixedbp.simulation.machine import Cost, FaultError, Machine, hung
 
@@ -24,7 +24,9 @@ _RETURNED, _FAULTED = 0, 1
 
 @cache
 def simavr() -> ctypes.CDLL:
+    # Without the flags in $CC: a sanitized library cannot be loaded into this process.
     compiler = host_compiler()
+    compiler = Compiler(tuple(word for word in compiler.command if "sanitize" not in word))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
         source, library = Path(work, "simavr.c"), Path(work, "simavr.so")
         source.write_text(render("check/simavr.c"))

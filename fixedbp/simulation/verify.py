@@ -159,7 +159,9 @@ def _inputs(
 ) -> tuple[cases.Inputs, list[tuple[str, Grey]]]:
     if data is None:
         return cases.own_inputs(model, feeding.TEST_SAMPLES), []
-    dataset = feeding.read_for(model.source, data, options)
+    dataset = feeding.read_for(
+        model.source, data, replace(options or ReadOptions(), needs_targets=False)
+    )
     part, pictures = dataset.for_testing, []
     with about(dataset.name):
         x, inked = feeding.inputs(model.source, part)

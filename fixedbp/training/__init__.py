@@ -86,8 +86,13 @@ def train(
             kind = model.preparation.kind if model.preparation else None
             kind = kind or ("classic" if recipe == "matlab" else "default")
             model = replace(model, preparation=Preparation(kind, binary=pixels != "grey"))
-        if dataset.columns:
-            model = replace(model, columns=dataset.columns, target_columns=dataset.target_columns)
+        if dataset.target_places:
+            model = replace(
+                model,
+                columns=dataset.columns,
+                target_columns=dataset.target_columns,
+                target_places=dataset.target_places,
+            )
         if test is None and not dataset.test:
             strata = labels.names(dataset.train.y) if model.classes else None
             dataset = dataset.with_held_out(strata, seed)
@@ -148,6 +153,12 @@ def _classes(y: NDArray[Any], task: Task | None, recipe: str) -> tuple[str, ...]
     if task == "regression" or (task is None and not labels.look_like_classes(y)):
         return None
     classes = labels.in_order(np.unique(labels.names(y)))
+    if task is None and len(classes) > max(20, len(y) // 2):
+        raise InputError(
+            f"its {len(y):,} samples have {len(classes):,} different labels "
+            f"({labels.listing(classes, 3)}): "
+            "write a regression's targets as plain numbers, or insist with --task classification"
+        )
     if len(classes) < 2:
         raise InputError(f"every sample is of the class {classes[0]!r}; training needs two")
     return _DIGITS if recipe == "matlab" and set(classes) <= set(_DIGITS) else classes

@@ -9,7 +9,9 @@ from fixedbp.pictures.frame import SIZE
 ZOOM = 2
 """Pictures are kept at this many times the network's resolution."""
 
-_SCALE, _SHEAR, _TURN, _SHIFT, _WARP = 0.15, 0.25, 0.15, 0.6, 0.35
+# Scale, shear, turn, shift and warp. A large set has more variety of its own.
+_FOR_SMALL_SETS = 0.25, 0.28, 0.17, 0.65, 0.42
+_FOR_LARGE_SETS = 0.12, 0.2, 0.12, 0.48, 0.35
 _WARP_KNOTS = 4
 _LARGE_SET = 20_000
 _PADDED = SIZE * ZOOM + 3
@@ -19,8 +21,7 @@ class Distorter:
     def __init__(self, pictures: Grey, binary: bool, rng: np.random.Generator) -> None:
         self._pixels = np.pad(pictures, ((0, 0), (1, 2), (1, 2))).ravel()
         self._binary, self._rng = binary, rng
-        # A large set has more variety of its own.
-        self._strength = 0.8 if len(pictures) > _LARGE_SET else 1.0
+        self._strengths = _FOR_LARGE_SETS if len(pictures) > _LARGE_SET else _FOR_SMALL_SETS
         # Every distortion is a weighted sum of these fields: x, y, 1, and smooth bumps.
         line = np.arange(SIZE) - (SIZE - 1) / 2
         knots = np.linspace(line[0], line[-1], _WARP_KNOTS)
@@ -39,10 +40,12 @@ class Distorter:
 
     def _places(self, count: int) -> tuple[Floats, Floats]:
         """Where in the padded picture each of the network's pixels is read."""
-        mix = self._rng.normal(0, _WARP, (2, count, len(self._fields)))
-        wide, tall, shear, turn, right, down = self._strength * self._rng.uniform(-1, 1, (6, count))
-        mix[0, :, :3] = np.c_[1 + _SCALE * wide, _SHEAR * shear - _TURN * turn, _SHIFT * right]
-        mix[1, :, :3] = np.c_[_TURN * turn, 1 + _SCALE * tall, _SHIFT * down]
+        *affine, warp = self._strengths
+        mix = self._rng.normal(0, warp, (2, count, len(self._fields)))
+        sizes = np.array(affine)[[0, 0, 1, 2, 3, 3], None]
+        wide, tall, shear, turn, right, down = sizes * self._rng.uniform(-1, 1, (6, count))
+        mix[0, :, :3] = np.c_[1 + wide, shear - turn, right]
+        mix[1, :, :3] = np.c_[turn, 1 + tall, down]
         places = mix.astype(np.float32) @ self._fields + (SIZE * ZOOM + 1) / 2
         x, y = np.clip(places, 0, _PADDED - 2)
         return x, y

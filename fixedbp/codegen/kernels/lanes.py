@@ -67,7 +67,8 @@ def _grouped_layout(job: Job) -> Layout | None:
     group = next(
         (n for n in sizes if _lanes_hold(layer.weights, n, low - centre, high - centre)), 0
     )
-    if not group:
+    # Where a product and its add are one instruction, short groups do not repay their unpacking.
+    if group < (4 if job.target.fuses_products else 1):
         return None
     # A small layer can afford a whole lane for each weight, which saves unpacking them.
     unpacked = job.bits == 8 and layer.weights.size <= _MOST_UNPACKED_WEIGHTS
