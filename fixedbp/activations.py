@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from fixedbp.arith import Floats
 from fixedbp.errors import InputError
@@ -36,10 +37,10 @@ class Activation:
 
     def __call__(self, sums: Floats) -> Floats:
         match self.name:
+            case "sigmoid" if sums.ndim == 1:
+                return np.asarray(expit(sums))  # for one sample, the calls are the cost
             case "sigmoid":
-                return np.asarray(
-                    0.5 + 0.5 * np.tanh(0.5 * sums)
-                )  # unlike exp, tanh cannot overflow
+                return np.asarray(0.5 + 0.5 * np.tanh(0.5 * sums))  # several times faster in bulk
             case "tanh":
                 return np.tanh(sums)
             case "leaky_relu":
@@ -52,7 +53,7 @@ class Activation:
         """The derivative, from the function's own values."""
         match self.name:
             case "sigmoid":
-                return outputs * (1 - outputs)
+                return outputs * (1.0 - outputs)
             case "tanh":
                 return 1 - outputs * outputs
             case "leaky_relu":

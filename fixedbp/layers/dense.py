@@ -31,7 +31,8 @@ class Dense:
         return int(self.weights.shape[1])
 
     def sums(self, x: Floats) -> Floats:
-        return self.gain * (x @ self.weights + self.bias)
+        sums: Floats = x.dot(self.weights) + self.bias
+        return sums if self.gain == 1 else self.gain * sums
 
     def __call__(self, x: Floats) -> Floats:
         return self.activation(self.sums(x))

@@ -26,7 +26,7 @@ def backpropagate(
     deltas = [delta]
     for index in range(len(layers) - 1, 0, -1):
         slope = layers[index - 1].activation.slope(inputs[index])
-        deltas.append(deltas[-1] @ layers[index].weights.T * slope)
+        deltas.append(deltas[-1].dot(layers[index].weights.T) * slope)
     return value, list(zip(inputs, reversed(deltas), strict=True))
 
 
