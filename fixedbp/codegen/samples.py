@@ -13,6 +13,7 @@ from fixedbp.model import QuantizedModel
 from fixedbp.qformat import BIT
 
 _WORD = 0xFFFFFFFF
+_FEWEST_TO_AVERAGE = 20
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,8 @@ class Example:
         """The average of many calibration inputs; of one class, for a classifier."""
         model, network = plan.model, plan.model.network
         source, packed = model.source, network.input_format == BIT
-        x, meaning = np.mean(model.input_box, axis=0), "The middle of the inputs' range."
-        if source.calibration:
+        x, meaning = source.input_scaling.offset, "All zeros."
+        if source.calibration and len(source.calibration) >= _FEWEST_TO_AVERAGE:
             x, meaning = source.calibration.x.mean(axis=0), "The average calibration input."
             if source.classes:
                 classes = network.classify(model.encode(source.calibration.x))

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from fixedbp import datasets, feeding
@@ -15,18 +14,14 @@ from fixedbp.arith import Floats, Ints
 from fixedbp.datasets import Data, Dataset, Part, ReadOptions, labels
 from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike
-from fixedbp.layers import Dense
 from fixedbp.loading import load
 from fixedbp.model import UNKNOWN_CLASS, Model, QuantizedModel, Samples, Task, float_model
-from fixedbp.network import Network, check_sizes
-from fixedbp.pictures import Grey, Preparation
+from fixedbp.pictures import Grey
 from fixedbp.pictures.frame import SIZE, frame
 from fixedbp.pictures.preparation import character
-from fixedbp.scaling import Scaling
+from fixedbp.training import start
 from fixedbp.training.augment import ZOOM, Distorter
-from fixedbp.training.recipes import RECIPES, Course
-
-_DIGITS = tuple("0123456789")
+from fixedbp.training.recipes import RECIPES, Course, Recipe
 
 
 def train(
@@ -56,43 +51,20 @@ def train(
     method, rng = RECIPES[recipe], np.random.default_rng(seed)
     options = read_options or ReadOptions(classic_split=recipe == "matlab" and test is None)
     data = datasets.bundled("digits.npz") if data is None else data
-    start = float_model(load(init)) if init else None
-    if start:
-        own = start.network.layers[:-1]
-        is_same = hidden is None or list(hidden) == [layer.outputs for layer in own]
-        if not is_same or any(activation not in (None, layer.activation.name) for layer in own):
-            raise InputError("--hidden and --activation differ from those of the --init model")
-    dataset = feeding.read_for(start, data, options) if start else datasets.read(data, options)
+    given = float_model(load(init)) if init else None
+    dataset = feeding.read_for(given, data, options) if given else datasets.read(data, options)
 
     with about(dataset.name):
         if not dataset.train or dataset.train.y is None:
             raise InputError("it has no labelled samples to train on")
-        if start:
-            model = _continued(feeding.settled(feeding.with_task(start, task), dataset))
+        if given:
+            given = feeding.settled(feeding.with_task(given, task), dataset)
+            model = start.continued(given, hidden, activation)
         else:
-            classes = _classes(dataset.train.y, task, recipe)
-            sizes = [
-                _inputs(dataset.train),
-                *((64,) if hidden is None else hidden),
-                _outputs(dataset.train.y, classes, recipe),
-            ]
-            check_sizes(sizes)
-            layers = method.start(
-                sizes, Activation(activation or "sigmoid"), classes is not None, rng
-            )
-            as_given = Scaling.identity(sizes[0]), Scaling.identity(sizes[-1])
-            model = Model(Network(tuple(layers)), classes, *as_given)
-        if dataset.train.is_pictures and (pixels or not model.preparation):
-            kind = model.preparation.kind if model.preparation else None
-            kind = kind or ("classic" if recipe == "matlab" else "default")
-            model = replace(model, preparation=Preparation(kind, binary=pixels != "grey"))
-        if dataset.target_places:
-            model = replace(
-                model,
-                columns=dataset.columns,
-                target_columns=dataset.target_columns,
-                target_places=dataset.target_places,
-            )
+            hidden = (64,) if hidden is None else hidden
+            function = Activation(activation or "sigmoid")
+            model = start.new_model(dataset.train, recipe, hidden, function, task, rng)
+        model = start.for_data(model, dataset, recipe, pixels)
         if test is None and not dataset.test:
             strata = labels.names(dataset.train.y) if model.classes else None
             dataset = dataset.with_held_out(strata, seed)
@@ -102,8 +74,8 @@ def train(
     assert dataset.train
     with about(dataset.name):
         samples, distort = _lessons(model, dataset.train, recipe == "default", rng, notes)
-    if not start:
-        model = _with_scalings(model, samples)
+    if not given:
+        model = start.with_scalings(model, samples)
     x = model.input_scaling.to_network(samples.x)
     has_sigmoids = model.network.layers[0].activation == SIGMOID
     course = Course(
@@ -116,6 +88,23 @@ def train(
         rng,
     )
     threshold = method.threshold if threshold is None else threshold
+    losses = _run(method, model, course, threshold, on_epoch)
+    if threshold and losses and losses[-1] < threshold:
+        notes.append(f"Training stopped when the loss fell under {threshold:g}.")
+    elif threshold:
+        notes.append(
+            f"Training stopped at the epoch limit, before the loss fell under {threshold:g}."
+        )
+    return replace(feeding.with_calibration(model, samples), losses=losses, notes=tuple(notes))
+
+
+def _run(
+    method: Recipe,
+    model: Model,
+    course: Course,
+    threshold: float,
+    on_epoch: Callable[[int, int, float], None] | None,
+) -> tuple[float, ...]:
     losses = []
     # Threads only slow matrices this small, and their number could change the last bits.
     with threadpool_limits(1), np.errstate(all="ignore"):
@@ -127,51 +116,7 @@ def train(
                 on_epoch(len(losses), course.epochs, loss)
             if loss < threshold:
                 break
-    if threshold:
-        reached = losses and losses[-1] < threshold
-        reason = "the loss fell" if reached else "at the epoch limit, before the loss fell"
-        notes.append(f"Training stopped {'when ' if reached else ''}{reason} under {threshold:g}.")
-    model = feeding.with_calibration(model, samples)
-    return replace(model, losses=tuple(losses), notes=tuple(notes))
-
-
-def _continued(model: Model) -> Model:
-    """A copy to train further: recipes change weights in place."""
-    layers = [
-        Dense(
-            np.array(old.weights, float, order="C"),
-            old.bias.astype(float),
-            old.activation,
-            old.gain,
-        )
-        for old in model.network.layers
-    ]
-    return replace(model, network=Network(tuple(layers)), guessed=frozenset(), test=None)
-
-
-def _classes(y: NDArray[Any], task: Task | None, recipe: str) -> tuple[str, ...] | None:
-    if task == "regression" or (task is None and not labels.look_like_classes(y)):
-        return None
-    classes = labels.in_order(np.unique(labels.names(y)))
-    if task is None and len(classes) > max(20, len(y) // 2):
-        raise InputError(
-            f"its {len(y):,} samples have {len(classes):,} different labels "
-            f"({labels.listing(classes, 3)}): "
-            "write a regression's targets as plain numbers, or insist with --task classification"
-        )
-    if len(classes) < 2:
-        raise InputError(f"every sample is of the class {classes[0]!r}; training needs two")
-    return _DIGITS if recipe == "matlab" and set(classes) <= set(_DIGITS) else classes
-
-
-def _inputs(part: Part) -> int:
-    return SIZE * SIZE if part.is_pictures else int(part.x.shape[1])
-
-
-def _outputs(y: NDArray[Any], classes: tuple[str, ...] | None, recipe: str) -> int:
-    if classes is None:
-        return int(labels.targets(y).shape[1])
-    return 1 if len(classes) == 2 and recipe == "default" else len(classes)
+    return tuple(losses)
 
 
 def _with_test(
@@ -212,29 +157,6 @@ def _lessons(
 def _plain_and_zoomed(grey: Grey) -> Grey:
     ink = character(grey)
     return np.concatenate([frame(ink).ravel(), frame(ink, ZOOM).ravel()])
-
-
-def _with_scalings(model: Model, samples: Samples) -> Model:
-    """Features go in as they are if they already suit a network; otherwise standardised."""
-    reach = np.abs(samples.x).max(axis=0)
-    is_pixels = samples.x.min() == 0 and reach.max() <= 1 and (samples.x == 0).mean() > 0.25
-    spread = samples.x.std(axis=0)[np.ptp(samples.x, axis=0) > 0]
-    if not (is_pixels or model.preparation or (reach.max() <= 8 and (spread > 0.1).all())):
-        scaling = Scaling.standardising(samples.x)
-        if samples.x.min() == 0 and (samples.x == 0).mean() > 0.25 and _share_units(reach):
-            # Counts or grey levels: one scale keeps their zeros, which kernels skip.
-            scaling = Scaling(
-                np.zeros_like(scaling.offset), np.full_like(scaling.unit, reach.max())
-            )
-        model = replace(model, input_scaling=scaling)
-    if model.classes is None:
-        assert samples.y is not None
-        model = replace(model, output_scaling=Scaling.standardising(samples.y))
-    return model
-
-
-def _share_units(reach: Floats) -> bool:
-    return bool(np.mean(reach >= reach.max() / 2) > 0.5 and len(reach) >= 16)
 
 
 def _targets(model: Model, samples: Samples) -> Floats:
