@@ -157,3 +157,10 @@ def test_sanitizers_in_cc_do_not_reach_the_avr_simulator(cli, emitted, monkeypat
     cli("emit-c", "--target", "atmega328p")
     monkeypatch.setenv("CC", SANITIZED)
     assert "emulated atmega328p" in run(sys.executable, "-m", "fixedbp", "verify")
+
+
+def test_the_size_of_the_chip_does_not_change_the_code(cli, emitted):
+    toolchain("rv32imc")
+    (free,) = cli.json("bench", "--target", "rv32imc")["targets"]
+    (tight,) = cli.json("bench", "--target", "rv32imc", "--flash", free["flash_bytes"])["targets"]
+    assert tight == free | {"fits": True}

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -105,7 +105,8 @@ def bench(
         try:
             toolchain = Toolchain.find(target, compiler)
             with tempfile.TemporaryDirectory() as work:
-                plan = make_plan(model, target, optimize)
+                # The code is what emit-c writes, whatever is said here about the chip.
+                plan = replace(make_plan(model, target_named(target.name), optimize), target=target)
                 result.targets.append(_Bench(plan, toolchain, level, Path(work), learn).measure())
         except (MissingToolError, DoesNotFitError) as error:
             if targets:
