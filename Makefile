@@ -7,7 +7,7 @@ demo: .venv/has-sim
 	$(BIN)/fixedbp demo
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

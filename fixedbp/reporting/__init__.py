@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from threadpoolctl import threadpool_limits
 
 from fixedbp import feeding
 from fixedbp.arith import Floats
@@ -59,7 +60,8 @@ def report(
         ]
         figures |= measures.by_class(comparison) | measures.by_output(comparison)
         figures["saturated_inputs"] = int(loaded.saturated_inputs(comparison.samples.x).sum())
-        figures["sweep"] = measures.sweep(comparison)
+        with threadpool_limits(1):  # as in quantize, so that the sweep has the same roundings
+            figures["sweep"] = measures.sweep(comparison)
     figures |= {"ok": not problem, "verdict": measures.verdict(figures, problem), "targets": []}
     if benchmark:
         figures["targets"] = [asdict(cost) for cost in benchmark.targets]
