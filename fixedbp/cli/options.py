@@ -76,9 +76,9 @@ reset_every = click.option(
 )
 optimize = click.option(
     "--optimize",
-    type=click.Choice(["speed", "size"]),
+    type=click.Choice(["speed", "size", "worst-case"]),
     default="speed",
-    help="What kernels are chosen for.",
+    help="What kernels are chosen for: the mean time, bytes, or the longest time.",
 )
 
 

@@ -85,5 +85,5 @@ def _room(
         parts.append("learning")
         learner = LearnerSpec.of(model, learn).ram_bytes
         flash, ram = flash - learner, ram - learner
-    flash -= chip.code_bytes(*parts, for_speed=optimize == "speed")
+    flash -= chip.code_bytes(*parts, for_speed=optimize != "size")
     return Room(flash, ram, chip.most_constants)

@@ -1,6 +1,7 @@
 """Choosing a kernel for each layer: the best, unless memory has no room for it."""
 
 from dataclasses import replace
+from typing import get_args
 
 from fixedbp.codegen.kernels import candidates
 from fixedbp.codegen.plan.network import Optimize, Plan, Room, check_fit
@@ -34,18 +35,18 @@ def make_plan(
 
     `model_prepare` is left out if `max_ram` has no room for it.
     """
-    if optimize not in ("speed", "size"):
-        raise InputError(f"--optimize is speed or size, not {optimize!r}")
+    if optimize not in get_args(Optimize):
+        raise InputError(f"--optimize is speed, size or worst-case, not {optimize!r}")
     if max_ram is not None and max_ram < 1:
         raise InputError(f"--max-ram is a number of bytes above zero, not {max_ram}")
     every = tuple(map(candidates, layer_specs(model, target.tuning, optimize)))
     best = tuple(each[0] for each in every)
     callers = Callers.of(model, target, prepare, learn)
-    plan = Plan(model, target, callers, optimize, best, optimize == "speed", every)
+    plan = Plan(model, target, callers, optimize, best, optimize != "size", every)
     plan = replace(plan, max_ram=max_ram, room=room)
     if plan.excess_ram:
         plan = within_ram(plan)
-    elif not max_ram and optimize == "speed":
+    elif not max_ram and optimize != "size":
         plan = halved_if_cheap(plan)
     elif not max_ram:
         plan = _no_more_ram_than_for_speed(plan)
@@ -67,7 +68,10 @@ def make_plan(
 def layer_specs(
     model: QuantizedModel, target: Target, optimize: Optimize
 ) -> list[LayerSpec[Layer]]:
-    network, statistics, specs = model.network, _statistics(model), []
+    network, specs = model.network, []
+    # On the slowest inputs, the kernel with the best mean is that with the best worst case.
+    is_worst = optimize == "worst-case"
+    statistics = list(map(Statistics.worst, network.tensors)) if is_worst else _statistics(model)
     views, outside = Views(network), _callers_tensors(network)
     tied = {index for same in network.ties for index in same}
 
@@ -80,7 +84,7 @@ def layer_specs(
         gives_accumulators = number in network.outputs and model.source.classes is not None
         aligned = tuple(map(is_aligned, views.reads(number))), is_aligned(views.writes(number))
         given = statistics[node.inputs[0]] if node.inputs else Statistics()
-        asked = type, gives_accumulators, optimize == "speed", given, *aligned
+        asked = type, gives_accumulators, optimize != "size", given, *aligned
         spec = LayerSpec(number, node, target, *asked, has_code=views.has_code(number))
         summary, repeats = network.nodes[number - 1].layer.summary, network.repeats[number]
         spec = replace(spec, summary=summary, repeats=repeats, is_streamed=bool(network.states))

@@ -22,7 +22,7 @@ from fixedbp.errors import DoesNotFitError
 from fixedbp.graph import Layer, Scan, State
 from fixedbp.models.model import QuantizedModel
 
-Optimize = Literal["speed", "size"]
+Optimize = Literal["speed", "size", "worst-case"]
 Step: TypeAlias = Kernel | Stage
 
 _AVR_FRAME_BYTES = 96
