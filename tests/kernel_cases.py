@@ -108,6 +108,12 @@ def at_the_brim(bits):
     return replace(made, counted=[np.array([*pixel, *pixel[:-1], pixel[-1] + 1])])
 
 
+def filling_a_triple(weights):
+    """On inputs of 255, its sums are as large as `triples` can tell apart, or just larger."""
+    made = trial(convolution((1, 6, len(weights)), 4, **ACCUMULATORS))
+    return made.changed(f"{sum(weights)}", {"weights": np.outer(weights, [1, -1, -1, 1])})
+
+
 def of_terms(case, *factors):
     """An add of other than two tensors."""
     made, count = trial(case).changed(f"times {factors}", {"factors": factors}), len(factors)
@@ -349,6 +355,14 @@ def _scalar():
     yield convolution((3, 3, 24), 28, size=3, bits=2, **EXTREME)
     yield convolution((1, 2, 200), 8, bits=2, given="none", **EXTREME)
     yield from map(at_the_brim, (8, 4, 2))
+    # Six pixels and a remainder; patches in pieces, which are uneven; groups.
+    yield from (filling_a_triple([127] * 32 + [last]) for last in (48, 49))
+    yield from in_turn(convolution((1, 4 + n, 131), 5 + 7 * n) for n in range(4))
+    yield convolution((3, 4, 12), 18, size=3, groups=3, **LINEAR, **EXTREME)
+    # Layers large enough for a guard.
+    yield convolution((5, 5, 20), 35, size=3, reach=40)
+    yield convolution((9, 9, 9), 22, size=2, dilation=2, reach=30, given="none", **TWICE)
+    yield convolution((4, 13, 70), 18, reach=60, activation="tanh", **EXTREME)
     # The sums of gates fill 16 bits, and may saturate.
     for rounded, ratio in product([rescaled_twice, rounding_once], [0.002, 0.25, 0.45]):
         made = streamed(within_lanes(dense(28, 7, **LINEAR, **EXTREME)))

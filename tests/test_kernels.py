@@ -120,6 +120,8 @@ def names_in(family):
             match node:
                 case ast.Call(ast.Name(called), arguments) if called.lower().endswith("kernel"):
                     names.update([a.value for a in arguments if isinstance(a, ast.Constant)][:1])
+                case ast.keyword("name", ast.Constant(name)):
+                    names.add(name)
                 case ast.Assign(
                     [ast.Tuple([_, ast.Name("method"), *_])], ast.Tuple([ast.Constant(name), *_])
                 ):

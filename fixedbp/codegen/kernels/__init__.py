@@ -21,4 +21,4 @@ def candidates(spec: LayerSpec[Layer]) -> list[Kernel]:
     names = "reference", *spec.core.families, "compact"
     every = [kernel for name in names for kernel in family(name)(spec)]
     best = min(every, key=lambda kernel: kernel.price)
-    return [best, *sorted((each for each in every if each is not best), key=lambda k: k.cost.mean)]
+    return [best, *sorted((each for each in every if each is not best), key=lambda k: k.time)]

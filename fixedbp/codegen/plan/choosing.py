@@ -139,7 +139,7 @@ def _within_flash(plan: Plan) -> Plan:
     others = [each for own in coded for each in plan.candidates(own.number)]
 
     def loss(kernel: Kernel) -> float:
-        slowing = kernel.cost.mean / fastest.kernels[kernel.number - 1].cost.mean - 1
+        slowing = kernel.time / fastest.kernels[kernel.number - 1].time - 1
         return slowing * fastest.cost_of(kernel.number)
 
     for kernel in sorted(others, key=loss):

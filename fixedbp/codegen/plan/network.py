@@ -235,7 +235,7 @@ class Plan:
         return calls or Counter({self.kernels[number - 1]: times})
 
     def cost_of(self, number: int) -> float:
-        return sum(function.cost.mean * times for function, times in self.calls_of(number).items())
+        return sum(function.time * times for function, times in self.calls_of(number).items())
 
     @property
     def cost(self) -> float:

@@ -58,7 +58,7 @@ class _Outline:
                 return None
             chosen.append(kernel)
         most = max(self.line_bytes[each.number] + _own_bytes(each) for each in chosen)
-        cost = self.tiling.copying_cost + sum(each.cost.mean * self._tiles(each) for each in chosen)
+        cost = self.tiling.copying_cost + sum(each.time * self._tiles(each) for each in chosen)
         return _Step(tuple(chosen), self.tiling, self.shared_bytes + most, cost)
 
     def _tiles(self, main: Kernel) -> float:
@@ -119,7 +119,7 @@ class _Search:
         self._fastest, self._leads = fastest, leads
         self._wholes = {
             best.number: [
-                _Step((each,), None, self._whole_bytes(each), each.cost.mean)
+                _Step((each,), None, self._whole_bytes(each), each.time)
                 for each in fastest.candidates(best.number)
             ]
             for best in fastest.kernels

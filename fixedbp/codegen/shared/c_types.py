@@ -45,7 +45,7 @@ class CType:
         return f"{'' if self.signed else 'u'}int{'_least' if self.bits < 32 else ''}{self.bits}_t"
 
 
-UINT8 = CType(8, signed=False)
+UINT8, INT8 = CType(8, signed=False), CType(8, signed=True)
 UINT16, INT16 = CType(16, signed=False), CType(16, signed=True)
 UINT32, INT32 = CType(32, signed=False), CType(32, signed=True)
 

@@ -75,6 +75,8 @@ class Accumulators:
     """A helper that gives accumulator i of the array, if it is not simply element i."""
     ends_with_correction: bool = False
     """Whether the last element is to be taken off every accumulator."""
+    step: int = 0
+    """From one channel to the next, if they lie channel by channel instead."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,6 +91,8 @@ class Driver:
     copies: int = 1
     """Likewise with `copy`, for each output channel of one input channel."""
     accumulators: Accumulators | None = None
+    last_calls: Sequence[Call] = ()
+    """For each pixel, in place of the driver's requantization, where it goes by pixels."""
     is_rolled: bool = False
     """Whether the compiler is told not to unroll its loops."""
 
@@ -146,18 +150,24 @@ class Pixels(Driver):
     padding: Literal["im2col", "pointers"] | None = None
     """The edge's input is a copy of the patch, or a list with a pointer for each tap."""
     edge_calls: Sequence[Call] = ()
-    last_calls: Sequence[Call] = ()
-    """For every pixel, after the others: a kernel's own requantization."""
+    rest: "PixelBlocks | None" = None
+    """What takes over, from the start of one of its blocks, if the inline template says so."""
 
     @property
     def all_calls(self) -> Sequence[Call]:
-        return [*self.calls, *self.edge_calls, *self.last_calls]
+        later = self.rest.all_calls if self.rest else ()
+        return [*self.calls, *self.edge_calls, *self.last_calls, *later]
+
+    @property
+    def pixels_at_once(self) -> int:
+        return self.rest.pixels_at_once if self.rest else 1
 
     def scratch(self, spec: LayerSpec[Layer]) -> Scratch:
         type, channels = spec.input.type, spec.input.shape.channels
         patch = spec.geometry.window.taps * channels * (self.padding == "im2col")
         zeros = channels * (self.padding == "pointers")
-        return super().scratch(spec) | {"patch": (type, patch), "padding": (type, zeros)}
+        own = super().scratch(spec) | {"patch": (type, patch), "padding": (type, zeros)}
+        return own | (self.rest.scratch(spec) if self.rest else {})
 
 
 class Region(NamedTuple):
@@ -230,7 +240,8 @@ class Block(NamedTuple):
     times: int
     im2col: Call
     """It gets `{pixel_step}` and `{run_step}` too."""
-    call: Call
+    call: Call | None = None
+    """None if the first also multiplies."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -249,6 +260,8 @@ class PixelBlocks(Driver):
     """The pixels of a full block."""
     copies_runs: bool
     """Whether short taps may be copied a run at a time, which takes more code."""
+    is_aligned: bool = False
+    """Whether taps are copied as whole words, for a core that cannot load unaligned ones."""
 
     @staticmethod
     def runs(geometry: Geometry, groups: int) -> tuple[int, int | None]:
@@ -324,7 +337,8 @@ class PixelBlocks(Driver):
 
     @property
     def all_calls(self) -> Sequence[Call]:
-        return [call for block in self.blocks for call in (block.im2col, block.call)]
+        own = (call for block in self.blocks for call in (block.im2col, block.call) if call)
+        return [*own, *self.last_calls]
 
     @property
     def pixels_at_once(self) -> int:

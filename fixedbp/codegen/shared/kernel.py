@@ -15,6 +15,7 @@ from fixedbp.codegen.shared.spec import LayerSpec
 DENSE, NONZERO = "dense", "nonzero"
 """Input traversals: of every input, and of those that a test finds not to be zero."""
 
+_WEIGHT_OF_WORST = 0.015
 _SCRATCH_SHARERS = 3  # about how many layers use the same bytes of scratch space
 _BYTES_A_DOUBLING = 128  # what `--optimize size` gives for a layer to run twice as fast
 
@@ -51,6 +52,8 @@ class Kernel:
     code_bytes: int = 400
     stack_bytes: int = 160
     has_inline_assembly: bool = False
+    excess: float = 0.0
+    """The instructions by which a guard lets some input pass the slowest of equal values."""
 
     @property
     def is_constant_time(self) -> bool:
@@ -119,22 +122,27 @@ class Kernel:
 
     @cached_property
     def cost(self) -> Cost:
-        mean = self._instructions(self.spec.statistics)
+        mean = self.instructions(self.spec.statistics)
         given = self.spec.node.input_tensors
-        worst = self._instructions(Statistics.worst(given[0])) if given else mean
+        worst = self.instructions(Statistics.worst(given[0])) if given else mean
         stack = self.stack_bytes + self.spec.requantize_stack_bytes
-        return Cost(mean, max(mean, worst), self.code_bytes, stack)
+        return Cost(mean, max(mean, worst) + self.excess, self.code_bytes, stack)
 
-    def _instructions(self, statistics: Statistics) -> float:
-        own = self.estimate(statistics)
-        own = (own + Work(layer=1)).instructions(self.spec.core) if isinstance(own, Work) else own
-        return own + (0 if self.fuses else self.spec.requantize_work.instructions(self.spec.core))
+    def instructions(self, statistics: Statistics, *, requantizes: bool = True) -> float:
+        own, core = self.estimate(statistics), self.spec.core
+        own = (own + Work(layer=1)).instructions(core) if isinstance(own, Work) else own
+        return own + self.spec.requantize_work.instructions(core) * (requantizes and not self.fuses)
+
+    @property
+    def time(self) -> float:
+        """The mean, moved so far towards the worst case that a guard is worth its cost."""
+        return self.cost.mean + _WEIGHT_OF_WORST * (self.cost.worst - self.cost.mean)
 
     @cached_property
     def price(self) -> float:
         """What a plan keeps low: instructions; or for size, bytes with a charge for slowness."""
         if self.spec.for_speed:
-            return self.cost.mean
+            return self.time
         shared = sum(each.code_bytes / each.usual_callers for each in self.microkernels)
         scratch = self.scratch_bytes / _SCRATCH_SHARERS
         slowness = _BYTES_A_DOUBLING * math.log2(1 + self.cost.mean)

@@ -1,11 +1,12 @@
-"""What `runs` and `pairs` share: a pixel's accumulators lie in SWAR lanes, two neurons to a word.
+"""What the convolutions share: from their accumulators to their outputs.
 
-Each two neurons leave two words: the sum of both their lanes, and that of the high one.
+Those of `runs` and `pairs` lie in SWAR lanes. Each two neurons leave two words: the sum of both
+their lanes, and that of the high one.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from fixedbp.codegen.asm.builder import Builder
 from fixedbp.codegen.kernels.scalar import requantize_riscv, requantize_thumb
@@ -19,13 +20,23 @@ from fixedbp.codegen.kernels.scalar.cores import (
 from fixedbp.codegen.kernels.scalar.loops import RequantizeLoop
 from fixedbp.codegen.shared.c_types import UINT32, Array, Biases, Struct
 from fixedbp.codegen.shared.cost import Statistics
-from fixedbp.codegen.shared.drivers import ACCUMULATORS, OUTPUT, Accumulators, Call, Pixels
+from fixedbp.codegen.shared.drivers import (
+    ACCUMULATORS,
+    OUTPUT,
+    Accumulators,
+    Address,
+    Call,
+    Driver,
+    Pixels,
+)
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.microkernel import Microkernel
 from fixedbp.codegen.shared.requantize.folded import Folded
 from fixedbp.codegen.shared.spec import LayerSpec
 from fixedbp.codegen.shared.window import Geometry
 from fixedbp.graph import Weighted
+
+D = TypeVar("D", bound=Driver)
 
 # Instructions: for each output beside its requantization; for each pixel; to copy an input, a tap.
 _OUTPUT_COST, _PLAIN_OUTPUT_COST = ByCore(6.3, 4.8, 8.0), ByCore(7.0, 2.0, 3.0)
@@ -65,10 +76,13 @@ def im2col_cost(layer: Weighted) -> float:
 @dataclass(frozen=True)
 class RequantizeLanes(Microkernel):
     template = "kernels/scalar/requantize"
-    name = "requantize_pixel"
 
     loop: RequantizeLoop
     instruction_set: str | None
+
+    @property
+    def name(self) -> str:
+        return "requantize_block_pixel" if self.loop.step else "requantize_pixel"
 
     @property
     def struct(self) -> Struct:
@@ -92,6 +106,31 @@ class RequantizeLanes(Microkernel):
         return requantize_riscv.lanes(self.loop) if self.instruction_set else None
 
 
+def requantized(
+    spec: LayerSpec[Weighted], form: Folded | None, driver: D, centre: int
+) -> tuple[D, float]:
+    """The driver with its biases or its last call, and their instructions for the whole layer.
+
+    Its calls take `centre` off each input.
+    """
+    own, isa = driver.accumulators, spec.core.instruction_set
+    assert own
+    bias, channels = spec.layer.folded_bias(spec.input.zero - centre), own.channels
+    if form:
+        shared, constants = with_variable_shift(form, isa)
+        ends = channels >= 4, channels % 4, own.ends_with_correction, own.step
+        lanes = RequantizeLanes(RequantizeLoop(shared, *ends), isa, constants=constants)
+        words = form.per_channel(spec, bias)
+        scaling = Array(f"{spec.name}_scaling", UINT32, words, packed=True, struct=lanes.struct)
+        last = Call(lanes, ACCUMULATORS, Address.of(scaling, group=channels), OUTPUT, channels)
+        driver = replace(driver, last_calls=[last])
+    else:
+        driver = replace(driver, accumulators=replace(own, bias=Biases.of(spec.name, bias)))
+    output = _OUTPUT_COST(isa) + requantize_cost(form, isa) if form else _PLAIN_OUTPUT_COST(isa)
+    each = _PIXEL_COST(isa) + channels * (output + own.ends_with_correction)
+    return driver, spec.shape.pixels * driver.groups * each
+
+
 def lanes_kernel(
     spec: LayerSpec[Weighted],
     form: Folded | None,
@@ -105,33 +144,19 @@ def lanes_kernel(
     **more: Any,
 ) -> Kernel:
     """`driver` has the calls that accumulate. They take `centre` off each input."""
-    layer, channels, isa = spec.layer, spec.shape.channels, spec.core.instruction_set
-    bias = layer.folded_bias(spec.input.zero - centre)
+    layer, channels = spec.layer, spec.shape.channels
     spare = -channels % (4 if has_correction else 2) + has_correction
     accumulators = Accumulators(
         UINT32, channels, spare, reader="lane_sum", ends_with_correction=has_correction
     )
-    if form:
-        shared, constants = with_variable_shift(form, isa)
-        loop = RequantizeLoop(shared, channels >= 4, channels % 4, has_correction)
-        lanes = RequantizeLanes(loop, isa, constants=constants)
-        words = form.per_channel(spec, bias)
-        scaling = Array(f"{spec.name}_scaling", UINT32, words, packed=True, struct=lanes.struct)
-        last = Call(lanes, ACCUMULATORS, scaling, OUTPUT, channels)
-        driver = replace(driver, accumulators=accumulators, last_calls=[last])
-    else:
-        driver = replace(
-            driver, accumulators=replace(accumulators, bias=Biases.of(spec.name, bias))
-        )
-    output = _OUTPUT_COST(isa) + requantize_cost(form, isa) if form else _PLAIN_OUTPUT_COST(isa)
-    rest = _PIXEL_COST(isa) + channels * (output + has_correction)
+    driver, rest = requantized(spec, form, replace(driver, accumulators=accumulators), centre)
     is_pointwise = layer.window.taps == 1 and not spec.geometry.is_padded
     return Kernel(
         spec,
         name,
         method,
         driver,
-        lambda statistics: spec.shape.pixels * (pixel_cost(statistics) + rest),
+        lambda statistics: spec.shape.pixels * pixel_cost(statistics) + rest,
         fuses=bool(form),
         in_place=is_pointwise and channels <= layer.shape.channels,
         code_bytes=80

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
-from fixedbp.codegen.shared.c_types import CType, Member, Struct
+from fixedbp.codegen.shared.c_types import INT8, UINT32, CType, Member, Struct
 from fixedbp.codegen.shared.requantize.folded import Folded
 
+BYTE_OF_NEURON = 0, 2, 1, 3  # in a word of `runs`, so that neighbours share a word of lanes
 PATCH = Struct(
     "patch_t",
     "The inputs under a window.",
@@ -16,6 +18,7 @@ PATCH = Struct(
         Member("input_gap", "size_t", remark="from the end of a row to the start of the next"),
         Member("row_gap", "size_t", remark="the inputs of a row whose weights meet padding"),
         Member("tile_gap", "size_t", remark="the same for the rows that are all padding"),
+        Member("emptyings", UINT32, remark="of the lanes so far, where a guard counts them"),
     ),
 )
 
@@ -43,6 +46,8 @@ class RunsLoop:
     unroll: int
     has_tail: bool
     """Whether a row's length may be no multiple of `unroll`."""
+    counts: bool = False
+    """Whether it counts how often it empties its lanes."""
 
     @property
     def width(self) -> int:
@@ -119,8 +124,39 @@ class PairsLoop:
 
 
 @dataclass(frozen=True)
+class TriplesLoop:
+    """A tile of `triples`, on a piece of six patches. Each channel leaves its six sums together."""
+
+    pixels: ClassVar[int] = 6
+    words: ClassVar[int] = 4
+    """For each input."""
+    shift: ClassVar[int] = 11
+    limit: ClassVar[int] = 1 << 31 - shift
+    """No sum of a piece may be as large."""
+
+    width: int
+    head: int
+    """The inputs before its loop."""
+    unroll: int
+    has_loop: bool
+    is_signed: bool
+    """Whether weights are plain bytes. If not, they have the offset and the order of `runs`."""
+    adds: bool
+    """Whether the accumulators hold the sums of earlier pieces."""
+
+    @property
+    def unit(self) -> CType:
+        return INT8 if self.is_signed else UINT32
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Where each channel of a quad has its weight."""
+        return (0, 1, 2, 3) if self.is_signed else BYTE_OF_NEURON
+
+
+@dataclass(frozen=True)
 class RequantizeLoop:
-    """From the accumulators that `runs` and `pairs` leave to one pixel's outputs."""
+    """From the accumulators that a convolution leaves to one pixel's outputs."""
 
     requantization: Folded
     has_quads: bool
@@ -128,6 +164,8 @@ class RequantizeLoop:
     rest: int
     has_correction: bool
     """Whether a last word holds the correction for the weights' offset."""
+    step: int
+    """In words, from one channel's plain sum to the next. 0 for sums in SWAR lanes."""
 
 
 @dataclass(frozen=True)

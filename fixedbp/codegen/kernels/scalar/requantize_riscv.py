@@ -36,7 +36,11 @@ def lanes(loop: RequantizeLoop) -> Riscv:
         code(f"add {END}, {END}, {OUTPUT}")
         code.label(_QUAD)
         _neurons(code, loop, 4)
-        steps = {ACCS: 16, CONSTANTS: 16 * form.words, OUTPUT: 4 * form.type.bytes}
+        steps = {
+            ACCS: 16 * (loop.step or 1),
+            CONSTANTS: 16 * form.words,
+            OUTPUT: 4 * form.type.bytes,
+        }
         for pointer, step in steps.items():
             code(f"addi {pointer}, {pointer}, {step}")
         code(f"bne {OUTPUT}, {END}, {_QUAD}b")
@@ -49,7 +53,9 @@ def _neurons(code: Riscv, loop: RequantizeLoop, count: int) -> None:
     form = loop.requantization
     for neuron in range(count):
         sum = HIGH_ACC if neuron % 2 else LOW_ACC
-        if sum == LOW_ACC:
+        if loop.step:
+            code(f"lw {sum}, {4 * loop.step * neuron}({ACCS})")
+        elif sum == LOW_ACC:
             code(f"lw {LOW_ACC}, {4 * neuron}({ACCS})")
             code(f"lw {HIGH_ACC}, {4 * neuron + 4}({ACCS})")
             code(f"slli {SPARE}, {HIGH_ACC}, 16")

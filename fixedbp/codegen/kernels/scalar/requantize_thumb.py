@@ -44,6 +44,7 @@ def lanes(loop: RequantizeLoop, *, is_thumb2: bool) -> Thumb:
             code(f"mov {END}, {COUNT}")
             code.label(_QUAD)
             _neurons(code, loop, 4)
+            code.adds(ACCS, 16 * loop.step, spare)
             if form.is_wide:
                 code(f"adds {CONSTANTS}, #{16 * form.words}")
             code(f"adds {OUTPUT}, #{4 * form.type.bytes}")
@@ -57,7 +58,9 @@ def _neurons(code: Thumb, loop: RequantizeLoop, count: int) -> None:
     form, (first, second, _) = loop.requantization, SPARES
     for index in range(count):
         sum = HIGH_ACC if index % 2 else LOW_ACC
-        if sum == LOW_ACC:
+        if loop.step:
+            code(f"ldr {sum}, [{ACCS}, #{4 * loop.step * index}]")
+        elif sum == LOW_ACC:
             code(f"ldmia {ACCS}!, {braces([LOW_ACC, HIGH_ACC])}")
             code.shifted("sub", LOW_ACC, HIGH_ACC, 16, first)
         bias, *constants = (f"[{CONSTANTS}, #{12 * index + at}]" for at in (0, 4, 8))

@@ -205,6 +205,12 @@ class _RiscvRuns:
             code(f"add {SPARE}, {SPARE}, {lanes}")
             code(f"sw {WORD}, {8 * index}({ACCS})")
             code(f"sw {SPARE}, {8 * index + 4}({ACCS})")
+        if loop.counts:
+            count = f"{patch_field('emptyings')}({SPARE})"
+            code(f"lw {SPARE}, {_slot('patch')}")
+            code(f"lw {WORD}, {count}")
+            code(f"addi {WORD}, {WORD}, 1")
+            code(f"sw {WORD}, {count}")
         self._clear_lanes()
         code("ret")
 

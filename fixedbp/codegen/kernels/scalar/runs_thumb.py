@@ -193,6 +193,11 @@ class _ThumbRuns:
         code(f"subs {WORD}, {ROW}, {taken}")
         code(f"str {WORD}, [sp, #12]", "the next run's room")
         self._count_correction()
+        if loop.counts:
+            code(f"ldr {VALUE}, {code.slot('patch', 5)}")
+            code(f"ldr {WORD}, {_in_patch('emptyings')}")
+            code(f"adds {WORD}, #1")
+            code(f"str {WORD}, {_in_patch('emptyings')}")
         code(f"ldr {INPUT}, {code.slot('accs', 5)}")
         for quad in range(loop.quads):
             if quad:
