@@ -10,7 +10,9 @@ from typing import Literal, TypeAlias
 from fixedbp.errors import InputError
 from fixedbp.files import bundled
 
-Part: TypeAlias = Literal["network", "prepare", "small prepare", "stream", "units", "learning"]
+Part: TypeAlias = Literal[
+    "network", "prepare", "small prepare", "frame", "fast frame", "stream", "units", "learning"
+]
 
 SMALL_RAM = 2048
 """With no more RAM, a chip has room only for pictures of a single character."""
@@ -20,6 +22,8 @@ _CODE_BYTES: dict[Part, tuple[int, int]] = {
     "network": (2400, 3000),
     "prepare": (11_200, 23_000),
     "small prepare": (6200, 11_500),
+    "frame": (1700, 3100),
+    "fast frame": (4000, 3100),
     "stream": (3800, 9400),
     "units": (1000, 2500),
     "learning": (2000, 3000),

@@ -14,6 +14,7 @@ from support import (
     STRICT,
     assert_c_is_exact,
     needs,
+    quantize,
     run,
     toolchain,
 )
@@ -185,6 +186,9 @@ def test_cppcheck_finds_only_the_documented_deviations(digits8):
     others = {"digits": Path("digits").glob("*.c"), "graph": [Path("graph/model.c")]}
     fixedbp.emit_c(case("spectrum"), "stream")
     others |= {"stream": [Path("stream/model_stream.c")], **convolutional_sources()}
+    pictures = Graph((8, 40, 3)).dense(2).model().with_front(shape=(8, 40, 3))
+    fixedbp.emit_c(quantize(pictures, bits=8, pixel_scale=1 / 255), "camera")
+    others["camera"] = [Path("camera/model_prepare.c")]
     for variant in [*others, *VARIANTS]:
         files = library(others.get(variant) or emit_variant(variant, "portable"))
         command = [

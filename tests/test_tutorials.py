@@ -69,6 +69,11 @@ def test_sound(cli):
     assert run("./sketch") == printed
 
 
+def test_camera(cli):
+    followed("camera", cli)
+    assert "model_prepare_frame" in cli.json("verify")["functions"]
+
+
 def test_the_gesture_files_that_people_have_train_as_they_are(cli, real_data):
     gestures = real_data.parent / "cases" / "tables" / "gestures"
     figures = cli.json("train", gestures, "--net", "dense")

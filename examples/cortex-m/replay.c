@@ -31,13 +31,18 @@ void board_start_timer(uint32_t hertz)
     SYSTICK[0] = 7U; /* count the core's clock, and interrupt */
 }
 
-void board_read_sensor(int16_t values[], uint32_t count)
+void board_read_frame(void *bytes, uint32_t count)
 {
-    const uint32_t request[] = {sensor, (uint32_t)values, count * sizeof values[0]};
+    const uint32_t request[] = {sensor, (uint32_t)bytes, count};
 
     if (ask_host(READ, request) != 0U) {
         ask_host(EXIT, (const void *)FINISHED);
     }
+}
+
+void board_read_sensor(int16_t values[], uint32_t count)
+{
+    board_read_frame(values, count * sizeof values[0]);
 }
 
 void board_print_line(const char *text)

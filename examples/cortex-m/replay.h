@@ -11,6 +11,9 @@ void SysTick_Handler(void);
 /* The sensor's newest values, as its registers have them. */
 void board_read_sensor(int16_t values[], uint32_t count);
 
+/* A camera's next frame. */
+void board_read_frame(void *bytes, uint32_t count);
+
 void board_print_line(const char *text);
 
 #endif

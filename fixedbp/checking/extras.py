@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fixedbp.checking import cases, picture_cases, stream_cases, unit_cases
+from fixedbp.checking import cases, frame_cases, picture_cases, stream_cases, unit_cases
 from fixedbp.checking.calls import Function, Invocation
 from fixedbp.checking.firmware import Firmware
 from fixedbp.checking.learning_check import LearningCheck
@@ -14,8 +14,10 @@ from fixedbp.checking.meter import Meter
 from fixedbp.codegen.output.learn import flash_advice
 from fixedbp.codegen.output.samples import MOST_EXAMPLE_BYTES
 from fixedbp.codegen.plan.network import check_fit
+from fixedbp.frontends.pictures.pixel_formats import PixelFormat
 from fixedbp.graph.tensor import split
 from fixedbp.learning.spec import LearnerSpec
+from fixedbp.models.camera import Camera
 from fixedbp.models.model import QuantizedModel
 from fixedbp.units import Units
 
@@ -36,11 +38,15 @@ class Extra:
     """The size of the picture, the readings or the values that its caller holds."""
     kept_bytes: int = 0
     """The part of `ram_bytes` that stays in use between calls."""
+    given: str = ""
+    """What it was measured on, where that is not the model's to say."""
 
 
 def extras(meter: Meter, firmware: Firmware, model: QuantizedModel) -> dict[str, Extra]:
     found = {}
-    if firmware.files("_prepare.c"):
+    if firmware.files("_prepare.c") and (camera := Camera.of(model)):
+        found["prepare_frame"] = _framing(meter, firmware, camera)
+    elif firmware.files("_prepare.c"):
         digits = enumerate(picture_cases.digit_pictures(20))
         calls = [
             picture_cases.prepare_call(model, f"28x28 picture {n}", grey) for n, grey in digits
@@ -58,6 +64,14 @@ def extras(meter: Meter, firmware: Firmware, model: QuantizedModel) -> dict[str,
             meter, firmware, LearningCheck.of(LearnerSpec.of(model, learn), hard=False)
         )
     return found
+
+
+def _framing(meter: Meter, firmware: Firmware, camera: Camera) -> Extra:
+    """Its stack is the same for any frame, and a small one is far quicker to watch."""
+    sizes = frame_cases.usual_frame(meter.toolchain.target), frame_cases.SMALL_FRAME
+    usual, small = (frame_cases.noise_call(camera, *size, PixelFormat.RGB565) for size in sizes)
+    alone = _alone(meter, firmware.files("_prepare.c"), [usual], gauged=small)
+    return replace(alone, given=usual.sample)
 
 
 def _learning(meter: Meter, firmware: Firmware, check: LearningCheck) -> Extra:
@@ -124,9 +138,11 @@ def _converting(
     return found
 
 
-def _alone(meter: Meter, files: list[Path], calls: Sequence[Invocation]) -> Extra:
+def _alone(
+    meter: Meter, files: list[Path], calls: Sequence[Invocation], gauged: Invocation | None = None
+) -> Extra:
     """One function, linked by itself."""
     machine = meter.start(files, [calls[0].function])
     instructions, cycles = (float(cost.sum(axis=1).mean()) for cost in meter.costs(machine, calls))
-    ram = meter.stack(machine, calls[:1]) + machine.image.static_ram_bytes
+    ram = meter.stack(machine, [gauged or calls[0]]) + machine.image.static_ram_bytes
     return Extra(instructions, cycles, machine.image.flash_bytes, ram)

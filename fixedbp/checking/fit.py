@@ -104,8 +104,8 @@ class Fitter:
             parts["model_score"] = ".c", ["score"]
         if source.head.kind == "scores":
             parts["model_labels"] = ".c", ["labels"]
-        if "prepare" in self.extras:
-            parts[PREPARE] = "_prepare.c", ["prepare"]
+        if preparing := [name for name in self.extras if name.startswith("prepare")]:
+            parts[PREPARE] = "_prepare.c", preparing
         if conversions := self._conversions():
             parts["units"] = "_units.c", conversions
         if self.stream:
@@ -134,11 +134,11 @@ class Fitter:
                 self.stream.ram_bytes_with_network - static - self.stack_bytes - ends.input_bytes
             )
         held = {"the network": always | {"stack": self.stack_bytes}}
-        for name in ("prepare", *self._conversions(), "score", "learn"):
+        for name in ("prepare", "prepare_frame", *self._conversions(), "score", "learn"):
             if extra := self.extras.get(name):
                 stack = {"stack": extra.ram_bytes - extra.kept_bytes - static * (name == "score")}
                 arguments = {
                     "a 28x28 picture" if name == "prepare" else "values": extra.given_bytes
                 }
-                held[f"model_{name}"] = always | stack | arguments
+                held[f"model_{name.removesuffix('_frame')}"] = always | stack | arguments
         return held

@@ -37,7 +37,7 @@ class Host:
         program = self.compiler.build([*arguments, *sources], self.work / "fixedbp-host.exe")
 
         requests = b"".join(
-            struct.pack("=3i", functions.index(call.function), *(*call.numbers, 0, 0)[:2])
+            struct.pack("=5i", functions.index(call.function), *(*call.numbers, 0, 0, 0, 0)[:4])
             + b"".join(struct.pack("=i", len(each.data)) + each.data for each in call.arrays)
             for call in calls
         )

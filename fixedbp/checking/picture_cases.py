@@ -1,21 +1,40 @@
 """What to ask of `model_prepare`, with the simulator's answers."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
 
 from fixedbp.checking.calls import Function, Invocation
 from fixedbp.checking.cases import input_dtype
+from fixedbp.checking.frame_cases import PREPARE_FRAME, frame_calls
 from fixedbp.chips import SMALL_RAM
 from fixedbp.codegen.targets import Target
 from fixedbp.datasets import bundled
 from fixedbp.files import read_npz
-from fixedbp.frontends.pictures import BlankPictureError, CrowdedPictureError, Grey
+from fixedbp.frontends.pictures import BlankPictureError, CrowdedPictureError, Grey, Pixels
 from fixedbp.frontends.pictures.marks import SMALL_SIDE
+from fixedbp.models.camera import Camera
 from fixedbp.models.model import QuantizedModel
 from fixedbp.numeric.arithmetic import Floats
 
+Pictures: TypeAlias = list[tuple[str, Pixels]]
+"""Each with its name."""
+
 PREPARE = Function("prepare", numbers=2, returns=True)
+PREPARING = PREPARE, PREPARE_FRAME
+
+
+def preparing_calls(
+    model: QuantizedModel, pictures: Pictures, target: Target | None = None
+) -> list[Invocation]:
+    """For model_prepare.c: the user's pictures and hard ones, on this computer or on a `target`."""
+    if camera := Camera.of(model):
+        return list(frame_calls(camera, pictures, target))
+    hard = hard_pictures(20, _longest_side(target)) if target else hard_pictures(200, 400)
+    made = ((f"picture {number}", grey) for number, grey in enumerate(hard))
+    return [prepare_call(model, *picture) for picture in chain(pictures, made)]
 
 
 def prepare_call(model: QuantizedModel, name: str, grey: Grey) -> Invocation:
@@ -34,12 +53,10 @@ def digit_pictures(count: int) -> list[Grey]:
     return list(read_npz(bundled("digits.npz"))["x_test"][:count])
 
 
-def emulated_pictures(target: Target) -> Iterator[tuple[str, Grey]]:
-    """A few hard ones, with their names, of the sizes that the C takes on this core."""
+def _longest_side(target: Target) -> int:
+    """Of the pictures to try, which the C must take on this core."""
     ram = target.chip.ram if target.chip else target.ram
-    is_small = ram is not None and ram <= SMALL_RAM
-    for number, grey in enumerate(hard_pictures(20, SMALL_SIDE if is_small else 2 * SMALL_SIDE)):
-        yield f"picture {number}", grey
+    return SMALL_SIDE if ram is not None and ram <= SMALL_RAM else 2 * SMALL_SIDE
 
 
 def hard_pictures(count: int, largest: int) -> Iterator[Grey]:

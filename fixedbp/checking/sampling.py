@@ -6,11 +6,11 @@ import numpy as np
 
 from fixedbp import preprocessing
 from fixedbp.checking import cases
+from fixedbp.checking.picture_cases import Pictures
 from fixedbp.checking.stream_cases import Recordings, sample_recordings
-from fixedbp.codegen.plan.stack import has_prepare
+from fixedbp.codegen.plan.stack import has_prepare, reads_characters
 from fixedbp.datasets import Data, ReadOptions
 from fixedbp.errors import about
-from fixedbp.frontends.pictures import Grey
 from fixedbp.models.model import QuantizedModel
 from fixedbp.numeric.arithmetic import Ints
 from fixedbp.preprocessing.sequences import are_sequences, resets_of
@@ -40,7 +40,7 @@ def _rows(length: int, count: int) -> Ints:
 
 def typical_inputs(
     model: QuantizedModel, data: Data | None, options: ReadOptions | None, notes: list[str]
-) -> tuple[cases.Inputs, list[tuple[str, Grey]], Recordings]:
+) -> tuple[cases.Inputs, Pictures, Recordings]:
     """The model's own samples or the user's data; and a few of its pictures or recordings."""
     recordings = sample_recordings(model)
     if data is None:
@@ -66,9 +66,12 @@ def typical_inputs(
         x, inked = preprocessing.inputs(model.source, part)
         if part.is_pictures and has_prepare(model):
             some = part.take(np.arange(min(len(part), _MOST_PICTURES)))
-            greys = some.map_pictures(lambda grey: grey if grey.size <= _LARGEST_PICTURE else None)
-            named = zip(some.names, greys, strict=True)
-            pictures = [(name, grey) for name, grey in named if grey is not None]
+            small = some.map_pictures(
+                lambda each: each if each.size <= _LARGEST_PICTURE else None,
+                whole=not reads_characters(model),
+            )
+            named = zip(some.names, small, strict=True)
+            pictures = [(name, each) for name, each in named if each is not None]
         names, resets = np.array(part.names)[inked].tolist(), resets_of(model.source, part)
         resets = None if resets is None else resets[inked]
         return cases.Inputs.in_order(model, names, model.encode(x), resets), pictures, recordings

@@ -1,10 +1,10 @@
 """Does the C give exactly the simulator's bits?"""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -17,17 +17,17 @@ from fixedbp.checking.host import Host
 from fixedbp.checking.learning_check import LEARNING, LearningCheck
 from fixedbp.checking.meter import Meter
 from fixedbp.checking.object_cases import object_calls
+from fixedbp.checking.picture_cases import Pictures
 from fixedbp.checking.sampling import EMULATED_WORK, HOST_WORK, affordable, spread, typical_inputs
 from fixedbp.chips import chips
 from fixedbp.codegen.output.contents import counting_of
 from fixedbp.codegen.output.packages import LEVELS, PACKAGES
 from fixedbp.codegen.output.serial import BAUD
 from fixedbp.codegen.plan.stack import has_prepare
-from fixedbp.codegen.targets import MSP430, TARGETS, target_of
+from fixedbp.codegen.targets import MSP430, TARGETS, Target, target_of
 from fixedbp.datasets import Data, ReadOptions
 from fixedbp.errors import CheckError, DoesNotFitError, MissingToolError
 from fixedbp.files import PathLike
-from fixedbp.frontends.pictures import Grey
 from fixedbp.importers.loading import load_quantized
 from fixedbp.learning.spec import LearnerSpec
 from fixedbp.models.model import QuantizedModel
@@ -154,15 +154,12 @@ class _Comparison:
             self._learning = LearningCheck.of(LearnerSpec.of(model, options), hard=True)
             self._files.append(self._learning.write(firmware.name, work))
 
-    def on_host(self, inputs: cases.Inputs, pictures: list[tuple[str, Grey]]) -> None:
+    def on_host(self, inputs: cases.Inputs, pictures: Pictures) -> None:
         model, name, compiler = self._model, self._firmware.name, host_compiler()
-        made = (
-            (f"picture {n}", grey) for n, grey in enumerate(picture_cases.hard_pictures(200, 400))
-        )
         count = affordable(model, _MOST_NEURONS, HOST_WORK // 6)
         hard = cases.hard_inputs(model, min(count, _RANDOM_INPUTS), count)
         every = inputs + hard + cases.from_any_state(model, hard)
-        calls = self._calls(every, chain(pictures, made), _HOST_STEPS)
+        calls = self._calls(every, _HOST_STEPS, pictures)
         if self._firmware.files("_stream.c"):
             calls += stream_cases.stream_calls(model, self._recordings, _HOST_READINGS)
         if self._firmware.files("_units.c"):
@@ -187,7 +184,7 @@ class _Comparison:
         hard = cases.hard_inputs(model, count, count)
         some = spread(inputs, count) + hard + cases.from_any_state(model, spread(hard, count))
         some = spread(some, max(3, work // self._terms))
-        calls = self._calls(some, picture_cases.emulated_pictures(toolchain.target), 2 * count)
+        calls = self._calls(some, 2 * count, [], toolchain.target)
         if self._firmware.files("_stream.c"):
             first = dict(islice(self._recordings.items(), 1))
             calls += stream_cases.stream_calls(model, first, most * _READINGS_A_SAMPLE)
@@ -203,7 +200,7 @@ class _Comparison:
         answers: dict[Invocation, Answer] = {}
         for apart in (False, True):
             if group := [
-                call for call in calls if (call.function == picture_cases.PREPARE) == apart
+                call for call in calls if (call.function in picture_cases.PREPARING) == apart
             ]:
                 files = [file for file in self._files if (file in preparing) == apart]
                 functions = [call.function for call in group]
@@ -237,7 +234,7 @@ class _Comparison:
         self._result.notes.append(f"An inference takes {ram:,} bytes of RAM, of {limit:,} allowed.")
 
     def _calls(
-        self, inputs: cases.Inputs, pictures: Iterable[tuple[str, Grey]], steps: int
+        self, inputs: cases.Inputs, steps: int, pictures: Pictures, target: Target | None = None
     ) -> list[Invocation]:
         model, has = self._model, self._firmware.files
         calls = cases.network_calls(
@@ -253,7 +250,7 @@ class _Comparison:
         if has("_units.c"):
             calls += unit_cases.units_calls(model)
         if has("_prepare.c") and has_prepare(model):
-            calls += [picture_cases.prepare_call(model, *picture) for picture in pictures]
+            calls += picture_cases.preparing_calls(model, pictures, target)
         if self._learning:
             calls.append(self._learning.state_call(min(steps, _LEARNING_WORK // self._terms + 1)))
         return calls

@@ -126,6 +126,9 @@ def say_costs(outcome: Outcome, benchmark: dict[str, Any]) -> None:
     outcome.say(
         *("{target}: {compiler}; cycles are {cycles_are}.".format(**cost) for cost in costs)
     )
+    frames = (cost["extras"].get("prepare_frame", {}).get("given") for cost in costs)
+    if named := " or, on a 16-bit core, ".join(sorted(set(filter(None, frames)))):
+        outcome.say(f"model_prepare_frame was given {named}.")
     outcome.note(f"Skipped {name}. {why}" for name, why in benchmark["skipped"].items())
 
 

@@ -19,6 +19,7 @@ from fixedbp.errors import DoesNotFitError, InputError
 from fixedbp.files import PathLike
 from fixedbp.importers.loading import load_quantized
 from fixedbp.learning.options import Learning
+from fixedbp.models.camera import Camera
 from fixedbp.models.model import QuantizedModel
 
 _SKETCH_BYTES = 6000  # an allowance for the code of the example, the conversions and Serial
@@ -111,6 +112,8 @@ def emit_c(
 
 
 def _stack_notes(plan: Plan, prepare: bool) -> Iterator[str]:
+    if prepare and (camera := Camera.wanted_by(plan.model)) and camera.obstacle:
+        yield f"Left out model_prepare_frame, as {camera.obstacle}."
     if prepare and has_prepare(plan.model) and not plan.callers.prepare:
         yield (
             f"Left out model_prepare: its stack of {plan.callers.prepare_bytes:,} bytes does not "

@@ -5,13 +5,20 @@ from fixedbp.errors import DoesNotFitError
 from fixedbp.frontends.front_end import FrontEnd
 from fixedbp.models.model import QuantizedModel
 
+_LEVEL_TABLE_BYTES = 3 * 256
 _BYTES_A_READING = 12  # in the tables of its units
 
 
 def budget(
-    chip: Chip, *, characters: bool = False, recordings: bool = False, readings: int = 0
+    chip: Chip,
+    *,
+    characters: bool = False,
+    frames: bool = False,
+    recordings: bool = False,
+    readings: int = 0,
 ) -> int:
-    code = chip.code_bytes("network", "prepare" if characters else "units")
+    code = chip.code_bytes("network", "prepare" if characters else "frame" if frames else "units")
+    code += _LEVEL_TABLE_BYTES * frames
     code += chip.code_bytes("stream") * recordings + _BYTES_A_READING * readings
     if code >= chip.planned_flash:
         raise DoesNotFitError(
@@ -26,6 +33,7 @@ def budget_beside(chip: Chip, front: FrontEnd) -> int:
     return budget(
         chip,
         characters=bool(front.preparation and front.preparation.kind == "default"),
+        frames=bool(front.preparation and front.preparation.keeps_levels),
         recordings=bool(front.signal),
         readings=front.shape[0] * (has_column_scales and not front.scaling.is_identity),
     )

@@ -24,7 +24,7 @@ def for_chip(
         room = min(room, SMALL_BUDGET) if chip.has_small_ram and not design.is_recurrent else room
         design = replace(design, has_small_ram=chip.has_small_ram)
     elif part.is_pictures:
-        room = budget(chip, characters=frame != "whole")
+        room = budget(chip, characters=frame != "whole", frames=frame == "whole")
         design = replace(design, net=design.net or "dense") if chip.has_small_ram else design
     else:
         room = budget(chip, readings=part.x[0].size if part.x.ndim == 2 else 0)

@@ -1,12 +1,13 @@
 """The plan for a chip: the fastest that leaves room for the code around the network."""
 
 from fixedbp.chips import Chip, Part
+from fixedbp.codegen.output.camera import CameraPlan
 from fixedbp.codegen.output.stream import StreamPlan
 from fixedbp.codegen.output.units import UnitsPlan
 from fixedbp.codegen.plan.choosing import make_plan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Optimize, Plan, Room, check_fit
-from fixedbp.codegen.plan.stack import has_prepare
+from fixedbp.codegen.plan.stack import reads_characters
 from fixedbp.codegen.targets import target_of
 from fixedbp.errors import InputError
 from fixedbp.learning.options import Learning
@@ -73,8 +74,11 @@ def chip_notes(plan: Plan, asked: Optimize) -> list[str]:
 def _room(
     model: QuantizedModel, chip: Chip, optimize: Optimize, learn: Learning | None, prepare: bool
 ) -> Room:
-    parts: list[Part] = ["prepare"] if prepare and has_prepare(model) else []
+    parts: list[Part] = ["prepare"] if prepare and reads_characters(model) else []
     flash, ram = chip.planned_flash, chip.ram * 7 // 8 - Interface.of(model.network).array_bytes
+    if prepare and (camera := CameraPlan.of(model)):
+        parts.append("frame" if optimize == "size" else "fast frame")
+        flash -= camera.constant_bytes
     if units := UnitsPlan.of(model):
         parts.append("units")
         flash -= units.constant_bytes

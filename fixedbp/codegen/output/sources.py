@@ -7,6 +7,7 @@ from typing import Any
 
 from fixedbp.chips import SMALL_RAM
 from fixedbp.codegen.output import serial
+from fixedbp.codegen.output.camera import CameraPlan
 from fixedbp.codegen.output.contents import Contents, counting_of, interface_of
 from fixedbp.codegen.output.input import InputPlan
 from fixedbp.codegen.output.learn import LearnPlan
@@ -53,6 +54,7 @@ class Sources:
             "figures": comparison and comparison.figures(),
             "bound_statement": bound_statement(model),
             "has_prepare": plan.callers.prepare,
+            "camera": CameraPlan.of(model),
             "stack": plan.stack,
             "flags": (plan.level, *FLAGS),
             "selftest": SelfTest.of(model),

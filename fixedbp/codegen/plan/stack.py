@@ -16,6 +16,7 @@ from fixedbp.codegen.targets import Target
 from fixedbp.frontends.signals import Raw
 from fixedbp.learning.options import Learning
 from fixedbp.learning.spec import LearnerSpec
+from fixedbp.models.camera import Camera
 from fixedbp.models.model import QuantizedModel
 
 _NETWORK_FRAMES = 96  # from model_run down to a layer
@@ -30,6 +31,7 @@ _SOFTMAX_FRAMES = 192
 _TEST_FRAMES = 128  # model_serve, and the self-test that it calls
 _CONVERSION_FRAMES = 256
 _PREPARE_BYTES, _SMALL_PREPARE_BYTES = 1920, 1400  # for any picture; where RAM is small
+_CAMERA_BYTES = 576  # model_prepare_frame, with the taps of a strip
 _STREAM_FRAMES = 384
 _LEARNING_FRAMES = 384
 _NEURON_BYTES = 14  # while it learns: its accumulator, output and delta
@@ -37,6 +39,11 @@ _POINT_BYTES = 8
 
 
 def has_prepare(model: QuantizedModel) -> bool:
+    """Whether it has a model_prepare.c, for a character or for a camera's frame."""
+    return reads_characters(model) or bool(Camera.of(model))
+
+
+def reads_characters(model: QuantizedModel) -> bool:
     front = model.source.front
     return bool(
         front.preparation and front.preparation.kind == "default" and front.scaling.is_identity
@@ -103,6 +110,8 @@ class Callers:
 
     @property
     def prepare_bytes(self) -> int:
+        if not reads_characters(self.model):
+            return _CAMERA_BYTES
         ram = self.target.chip.ram if self.target.chip else self.target.ram
         return _SMALL_PREPARE_BYTES if ram and ram <= SMALL_RAM else _PREPARE_BYTES
 
