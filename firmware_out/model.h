@@ -22,7 +22,7 @@
  *
  * Time
  *   Time depends on the input: layers 1, 2 skip zeros. For a deadline, take the worst case that
- *   `fixedbp bench` gives.
+ *   `fixedbp bench` gives for your core.
  *
  * Input
  *   From a picture: crop to the ink, scale the longer side to 14 pixels and centre it by mass in
@@ -126,4 +126,4 @@ void model_serve_timed(int (*read_byte)(void), void (*write_byte)(uint_least8_t 
 
 /* fixedbp: {"name": "model", "ends": [".h", ".c", "_selftest.c", "_serial.c", "_softmax.c", "_prepare.c"], "fingerprint": 199989702, "interface": "764139e4", "target": "portable", "optimize": "speed", "counting": {}, "learning": null, "max_ram": null, "chip": null, "format": "plain", "stack_bytes": 1920} */
 
-/* Written by fixedbp. Checksum 1dc65736. */
+/* Written by fixedbp. Checksum ba85fb82. */

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 from single_layers import Trial, trial, trials_of
+from slow_inputs import slowest
 from support import HOOKS, STRICT, toolchain, with_flags
 
 import fixedbp
 from fixedbp.checking.calls import Function, Invocation, differences
+from fixedbp.checking.worst_case import Time, kernel_worst_case
 from fixedbp.codegen.kernels import candidates
 from fixedbp.codegen.output.render import render
 from fixedbp.codegen.plan.arena import plan_workspace
@@ -45,6 +47,9 @@ class Result:
     stack: int | None
     program_code_bytes: int
     """Of all the kernels that were built together, with the wrappers that call them."""
+    bound: Time | None = None
+    slowest: Time | None = None
+    """Of the inputs that a search found."""
 
     @property
     def ratio(self):
@@ -123,12 +128,14 @@ def measure(
     hard=True,
     count=True,
     watch=False,
+    search=0,
     keep=None,
 ):
     """Fails if an output differs from the simulator's, or bytes past an array are written.
 
     `hard` adds extreme inputs, and runs with the output over the input if the kernel allows that.
     `count` gives instructions and cycles. `watch` gives the stack, and checks short runs' accesses.
+    `search` gives the worst case, and takes so many steps to find an input that passes it.
     `keep` is a folder in which to leave model.c and firmware.elf.
     """
     kernels = tuple(run.kernel for run in runs)
@@ -153,7 +160,12 @@ def measure(
         if watch:
             is_short = run.kernel.cost.mean < _MOST_WATCHED
             stack = (machine.watch if is_short else machine.paint)(own[0])[1]
-        results.append(Result(*run, *counts, stack, code))
+        worst = (
+            [kernel_worst_case(plan, machine, run.kernel), slowest(machine, run, search)]
+            if search
+            else []
+        )
+        results.append(Result(*run, *counts, stack, code, *worst))
     legend = "Aligned outputs are shown as words. A return of 1 is a write past scratch."
     assert not wrong, "\n".join([legend, *wrong.values()])
     return results

@@ -4,12 +4,10 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fixedbp.checking import cases, state_cases
-from fixedbp.checking.calls import Function, Invocation
 from fixedbp.checking.emulation import Toolchain
 from fixedbp.checking.emulators.timing import Waits
 from fixedbp.checking.extras import Extra, extras
@@ -23,18 +21,12 @@ from fixedbp.codegen.output.sources import Sources
 from fixedbp.codegen.plan.choosing import make_plan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Optimize, Plan, check_fit
-from fixedbp.codegen.shared.kernel import Kernel
-from fixedbp.codegen.shared.spec import Operand
 from fixedbp.codegen.targets import EMULATED, target_named
 from fixedbp.errors import DoesNotFitError, MissingToolError
 from fixedbp.files import PathLike
-from fixedbp.graph import Weighted
 from fixedbp.importers.loading import load_quantized
 from fixedbp.learning.options import Learning
 from fixedbp.models.model import QuantizedModel
-
-if TYPE_CHECKING:
-    from fixedbp.checking.emulators.machine import Machine
 
 SAMPLES, _FEWEST_SAMPLES = 100, 3
 _LARGE_NETWORK = 1_000_000  # multiplies, from which one hard input has to do
@@ -52,11 +44,12 @@ class TargetCost:
     instructions: float
     cycles: float
     cycles_are: str
-    worst_instructions: int
-    worst_cycles: int
+    worst_instructions: int | None
+    """A bound for any input. None if the compiler made jumps that cannot be followed."""
+    worst_cycles: int | None
     clock_mhz: float
     microseconds: float
-    worst_microseconds: float
+    worst_microseconds: float | None
     flash_bytes: int
     code_bytes: int
     constant_bytes: int
@@ -150,6 +143,8 @@ class _Bench:
         self._meter = Meter(toolchain, level, work, plan.model.network.work)
 
     def measure(self) -> TargetCost:
+        from fixedbp.checking.worst_case import worst_case  # which needs the extra `sim`
+
         model, target = self._model, self._plan.target
         typical, hard = self._inputs()
         timed = cases.CLASSIFY if model.source.classes else cases.RUN
@@ -173,7 +168,7 @@ class _Bench:
         arrays = ends.input_bytes + ends.output_bytes
         check_fit(target.name, "RAM", ram + arrays, target.ram, "with its input and output")
         self._meter.check_limit(ram, self._plan.max_ram)
-        worst_instructions, worst_cycles = self._worst(machine, instructions, cycles)
+        worst = worst_case(self._plan, machine, [timed_calls[0], *timed_calls[-2:]])
         shares = cycles[: len(typical)].mean(axis=0)
         beside = extras(self._meter, self._firmware, model)
         score = beside.get("score")
@@ -188,11 +183,11 @@ class _Bench:
             instructions=float(instructions[: len(typical)].sum(axis=1).mean()),
             cycles=float(shares.sum()),
             cycles_are=machine.cycles_are + Waits.of(target).remark + target.core_remark,
-            worst_instructions=worst_instructions,
-            worst_cycles=worst_cycles,
+            worst_instructions=worst and worst.instructions,
+            worst_cycles=worst and worst.cycles,
             clock_mhz=target.clock_mhz,
             microseconds=float(shares.sum()) / target.clock_mhz,
-            worst_microseconds=worst_cycles / target.clock_mhz,
+            worst_microseconds=worst and worst.cycles / target.clock_mhz,
             flash_bytes=image.flash_bytes,
             code_bytes=image.flash_bytes - image.constant_bytes,
             constant_bytes=image.constant_bytes,
@@ -225,59 +220,3 @@ class _Bench:
             hard = hard.take([-1])
         hard += cases.from_any_state(model, hard)
         return cases.sample_inputs(model, max(_FEWEST_SAMPLES, count)), hard
-
-    def _worst(
-        self, machine: "Machine", instructions: np.ndarray, cycles: np.ndarray
-    ) -> tuple[int, int]:
-        """The sum of each layer's worst. No input of the network may give a later layer inputs of
-        which none is zero, so each layer is also called by itself."""
-        worst = np.array([instructions.max(axis=0), cycles.max(axis=0)])
-        for number in range(1, len(self._plan.kernels) + 1):
-            calls = self._plan.calls_of(number).items()
-            alone = sum(
-                times * self._worst_alone(machine, kernel)
-                for kernel, times in calls
-                if times and kernel.spec.has_code
-            )
-            worst[:, number] = np.maximum(worst[:, number], alone)
-        return int(worst[0].sum()), int(worst[1].sum())
-
-    def _worst_alone(self, machine: "Machine", kernel: Kernel) -> np.ndarray:
-        function = Function(kernel.function, takes_workspace=kernel.takes_workspace)
-        spec = kernel.spec
-        output = np.zeros(spec.shape.size, spec.result_type.dtype)
-        worst = np.zeros(2, np.int64)
-        for x in _costliest_inputs(kernel, self._is_large):
-            at_words = (*(spec.aligned_inputs or [False] * len(x)), spec.aligned_output)
-            call = Invocation(function, "the worst case", x, output, at_words=at_words)
-            _, cost = machine.measure(call, kernel.function)
-            worst = np.maximum(worst, (sum(cost.instructions), sum(cost.cycles)))
-        return worst
-
-
-def _costliest_inputs(kernel: Kernel, few: bool) -> list[tuple[np.ndarray, ...]]:
-    """Inputs on which the kernel skips nothing, and which saturate at both ends.
-
-    A layer that compares or divides its inputs may be slowest where they rise, or are scattered.
-    """
-    rng, operands = np.random.default_rng(0), kernel.spec.operands
-    uniform = zip(*map(_levels, operands), strict=True)
-    rows = [list(map(np.full, (x.length for x in operands), levels)) for levels in uniform]
-    rows = rows[: 1 if few else None]
-    if not isinstance(kernel.spec.layer, Weighted):
-        scattered = [rng.integers(*_range(x), x.length, endpoint=True) for x in operands]
-        rows += [scattered, list(map(np.sort, scattered))]
-    return [
-        tuple(values.astype(x.type.dtype) for values, x in zip(row, operands, strict=True))
-        for row in rows
-    ]
-
-
-def _range(operand: Operand) -> tuple[int, int]:
-    return (0, 0xFF) if operand.packed else operand.tensor.range
-
-
-def _levels(operand: Operand) -> tuple[int, ...]:
-    low, high = _range(operand)
-    all_ones = -1 if low < 0 else (1 << (high + 1).bit_length() - 1) - 1
-    return all_ones or 1, low or 1, 1, high

@@ -43,7 +43,7 @@ class Meter:
         """Instructions and cycles, by call and layer."""
         answers, costs = zip(*map(machine.measure, calls), strict=True)
         self.differences |= differences(calls, answers, self.name)
-        instructions, cycles = np.swapaxes(costs, 0, 1)
+        instructions, cycles = np.swapaxes([cost[:2] for cost in costs], 0, 1)
         return instructions, cycles
 
     def check_limit(self, ram: int, max_ram: int | None) -> None:

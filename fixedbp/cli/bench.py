@@ -109,7 +109,16 @@ def say_costs(outcome: Outcome, benchmark: dict[str, Any]) -> None:
     }
     if costs[0].get("state_bytes"):
         lines["  state"] = "{state_bytes:,}"
-    rows = [[name, *(form.format(**cost) for cost in costs)] for name, form in lines.items()]
+    rows = [
+        [
+            name,
+            *(
+                "-" if "worst" in name and not c["worst_cycles"] else form.format(**c)
+                for c in costs
+            ),
+        ]
+        for name, form in lines.items()
+    ]
     for number, shares in enumerate(zip(*(cost["layer_shares"] for cost in costs), strict=True), 1):
         if any(shares):  # a view has no code
             rows.append([f"layer {number}, share", *(f"{share:.0%}" for share in shares)])

@@ -150,7 +150,7 @@ def _page(
     environment.filters |= {
         "percent": "{:.1%}".format,
         "number": "{:.3g}".format,
-        "whole": "{:,.0f}".format,
+        "whole": lambda value: "-" if value is None else f"{value:,.0f}",
     }
     return environment.get_template("report/page.html.j2").render(
         f=figures,

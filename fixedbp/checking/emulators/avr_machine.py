@@ -2,11 +2,13 @@
 
 import ctypes
 import weakref
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from fixedbp.checking.calls import PAINT, Invocation
+from fixedbp.checking.emulators import timing
 from fixedbp.checking.emulators.image import Image
 from fixedbp.checking.emulators.machine import (
     FaultError,
@@ -14,6 +16,7 @@ from fixedbp.checking.emulators.machine import (
     MeasuredCost,
     Measurement,
     Mode,
+    Price,
     hung,
 )
 from fixedbp.checking.emulators.native import native_library
@@ -37,7 +40,7 @@ def simavr() -> ctypes.CDLL:
     loaded.open_core.argtypes = [ctypes.c_char_p, ctypes.c_char_p, long, word]
     loaded.open_core.restype = loaded.memory.restype = pointer
     loaded.memory.argtypes = loaded.close_core.argtypes = [pointer]
-    loaded.call.argtypes = [pointer, long, word, ctypes.c_uint64, pointer, long, pointer, pointer]
+    loaded.call.argtypes = [pointer, long, word, ctypes.c_uint64, pointer, long, *[pointer] * 3]
     return loaded
 
 
@@ -65,6 +68,14 @@ class AvrMachine(Machine):
                 self._free = max(self._free, self._put(address - _DATA_SPACE, data))
         self._owners = self.owners(0, len(flash) + 2)
 
+    def price(self, addresses: Sequence[int], end: int = 0) -> Price:
+        words = np.frombuffer(self.image.code[1], "<u2", end // 2)[np.array(addresses) // 2]
+        address_bytes = 2 + (self.target.cpu == "atmega2560")
+        return Price(sum(timing.avr(bits, address_bytes) for bits in words.tolist()))
+
+    def jump_cycles(self, target: int) -> int:
+        return 1
+
     def _put(self, address: int, data: bytes) -> int:
         if (end := address + len(data)) > _RAM_END - 0x2000:
             raise FaultError("needs more RAM than an AVR can address")
@@ -85,11 +96,14 @@ class AvrMachine(Machine):
         self._memory[stack + 1 : _RAM_END + 1] = stacked
         costs, lowest = np.zeros((self.layers + 1, 2), np.uint64), ctypes.c_uint16()
         owners = self._owners.ctypes.data, len(self._owners)
-        ending = simavr().call(
-            self._core, entry, stack, limit, *owners, costs.ctypes.data, ctypes.byref(lowest)
-        )
+        visits = np.zeros(len(self._owners), np.uint32)
+        results = costs.ctypes.data, visits.ctypes.data, ctypes.byref(lowest)
+        ending = simavr().call(self._core, entry, stack, limit, *owners, *results)
         if ending != _RETURNED:
             raise FaultError("faulted") if ending == _FAULTED else hung(limit)
         returned = int.from_bytes(self._memory[24:26].tobytes(), "little", signed=True)
         answer = placement.answer(returned, lambda at, size: self._memory[at:][:size].tobytes())
-        return answer, MeasuredCost(*costs.T.tolist()), stack - lowest.value
+        ran = np.flatnonzero(visits).tolist()
+        instructions, cycles = costs.T.tolist()
+        cost = MeasuredCost(instructions, cycles, [([2 * at], int(visits[at])) for at in ran])
+        return answer, cost, stack - lowest.value

@@ -7,27 +7,18 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedbp.checking.emulators.machine import INHERIT, MeasuredCost, hung
+from fixedbp.checking.emulators.machine import INHERIT, MeasuredCost, Price, hung
 
 
 def log_options(traced: range, end: int) -> list[str]:
     return ["-d", "op,exec,nochain", "-dfilter", f"{traced.start:#x}+{len(traced):#x},{end:#x}+2"]
 
 
-@dataclass(frozen=True)
-class Price:
-    """The cost of a block."""
-
-    cycles: int
-    free_successors: tuple[int, ...] = ()
-    """The addresses at which execution can go on with no cycles for a branch."""
-
-
 @dataclass(frozen=True, eq=False)
 class _BasicBlock:
     address: int
     owner: int
-    instructions: int
+    addresses: list[int]
     price: Price
 
 
@@ -61,20 +52,23 @@ class BlockLog:
                     break
                 owner = owner if block.owner == INHERIT else block.owner
                 visits[owner, block] += 1
-                free, left = block.price.free_successors, left - block.instructions
+                free, left = block.price.free_successors, left - len(block.addresses)
                 if left < 0:
                     raise hung(limit)
             elif line.startswith(b" ---- "):
                 places.append(int(line.split()[1], 16))
         for (owner, block), times in visits.items():
-            cost.instructions[owner] += times * block.instructions
+            cost.instructions[owner] += times * len(block.addresses)
             cost.cycles[owner] += times * block.price.cycles
-        return cost
+        first = next(iter(visits))[0]
+        return cost._replace(
+            blocks=[(b.addresses, n) for (of, b), n in visits.items() if of == first]
+        )
 
     def _block(self, line: bytes, places: list[int]) -> _BasicBlock:
         """Some releases of QEMU list the instructions by their places in a page."""
         addresses = [int(line.split(b"/")[1], 16) + place - places[0] for place in places]
         if addresses[0] == self.end:
-            return _BasicBlock(self.end, 0, 0, Price(0))
+            return _BasicBlock(self.end, 0, [], Price(0))
         owner = int(self.owners[(addresses[0] - self.start) // 2])
-        return _BasicBlock(addresses[0], owner, len(addresses), self.price(addresses))
+        return _BasicBlock(addresses[0], owner, addresses, self.price(addresses))

@@ -42,6 +42,15 @@ class Symbol:
     size: int
 
     @property
+    def addresses(self) -> range:
+        return range(self.address, self.address + self.size)
+
+    @property
+    def is_library(self) -> bool:
+        """Whether it is one of the compiler's own routines."""
+        return self.name.startswith("__")
+
+    @property
     def owner(self) -> int | None:
         """The layer whose time this function is, or 0 for none; None if that of its caller."""
         name = self.name.partition(".")[0]
@@ -59,6 +68,14 @@ class Image:
     flash_bytes: int
     constant_bytes: int
     static_ram_bytes: int
+
+    @property
+    def code(self) -> tuple[int, bytes]:
+        """The first section, and its address."""
+        return min(self.sections.items())
+
+    def function_at(self, address: int) -> Symbol | None:
+        return next((each for each in self.functions.values() if address in each.addresses), None)
 
     @classmethod
     def link(

@@ -1,6 +1,7 @@
 """What every emulated core offers."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedbp.checking.calls import Answer, Invocation
-from fixedbp.checking.emulators.image import Image, Origins
+from fixedbp.checking.emulators.image import Image, Origins, Symbol
 from fixedbp.codegen.targets import Target
 from fixedbp.errors import CheckError
 
@@ -24,6 +25,23 @@ class MeasuredCost(NamedTuple):
 
     instructions: list[int]
     cycles: list[int]
+    blocks: Sequence[tuple[Sequence[int], int]] = ()
+    """Runs of instructions whose time is that of the called function's layer, and their counts."""
+
+    def visits(self) -> Counter[int]:
+        """How often the instruction at each of those addresses ran."""
+        visits = Counter[int]()
+        for addresses, times in self.blocks:
+            visits.update(dict.fromkeys(addresses, times))
+        return visits
+
+
+class Price(NamedTuple):
+    """The cost of a block."""
+
+    cycles: int
+    free_successors: tuple[int, ...] = ()
+    """The addresses at which execution can go on with no cycles for a branch."""
 
 
 Measurement = tuple[Answer, MeasuredCost, int]
@@ -54,12 +72,26 @@ class Machine(ABC):
     def cycles_are(self) -> str:
         return f"modelled on {self.target.tuning.cpu}"
 
+    def price(self, addresses: Sequence[int], end: int = 0) -> Price:
+        """Of straight-line code, whose last instruction ends at `end`."""
+        return Price(len(addresses))
+
+    def jump_cycles(self, target: int) -> int:
+        """What a change of flow to this address adds."""
+        return 0
+
+    def owner_of(self, function: Symbol) -> int | None:
+        return 0 if function.name.startswith(f"{self.name}_") else function.owner
+
+    def layer_at(self, entry: int) -> int:
+        function = self.image.function_at(entry)
+        return (function and self.owner_of(function)) or 0
+
     def owners(self, start: int, end: int) -> NDArray[np.uint16]:
         """For each two bytes of code, the layer whose time it is, unless that is its caller's."""
         owners = np.full((end - start) // 2, INHERIT, np.uint16)
         for symbol in self.image.functions.values():
-            owner = 0 if symbol.name.startswith(f"{self.name}_") else symbol.owner
-            if owner is not None:
+            if (owner := self.owner_of(symbol)) is not None:
                 first = (symbol.address - start) // 2
                 owners[first : first + symbol.size // 2] = owner
         return owners

@@ -8,7 +8,7 @@ import threading
 
 from fixedbp.checking.calls import Invocation
 from fixedbp.checking.compilers import program
-from fixedbp.checking.emulators.block_log import BlockLog, Price, log_options
+from fixedbp.checking.emulators.block_log import BlockLog, log_options
 from fixedbp.checking.emulators.image import Image, Origins
 from fixedbp.checking.emulators.machine import (
     FaultError,
@@ -56,9 +56,7 @@ class ProcessMachine(Machine):
         super().__init__(target, image, name, multiplies)
         self._code = range(_ORIGINS.flash, _ORIGINS.flash + len(image.sections[_ORIGINS.flash]) + 2)
         owners = self.owners(self._code.start, self._code.stop)
-        self._log = BlockLog(
-            self._code.start, owners, self.layers, _RETURNED, lambda block: Price(len(block))
-        )
+        self._log = BlockLog(self._code.start, owners, self.layers, _RETURNED, self.price)
         self._processes: dict[bool, _Process] = {}
 
     def _call(self, entry: int, call: Invocation, mode: Mode, limit: int) -> Measurement:

@@ -2,10 +2,11 @@
 
 import struct
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from fixedbp.checking.calls import Answer, Invocation
 from fixedbp.checking.emulators import timing
-from fixedbp.checking.emulators.block_log import BlockLog, Price
+from fixedbp.checking.emulators.block_log import BlockLog
 from fixedbp.checking.emulators.image import Image, Origins
 from fixedbp.checking.emulators.machine import (
     FaultError,
@@ -13,6 +14,7 @@ from fixedbp.checking.emulators.machine import (
     MeasuredCost,
     Measurement,
     Mode,
+    Price,
     hung,
 )
 from fixedbp.checking.emulators.placement import Placement
@@ -48,7 +50,7 @@ class QemuMachine(Machine):
         self._code = image.sections[_ORIGINS.flash]
         owners = self.owners(_ORIGINS.flash, _ORIGINS.flash + len(self._code))
         self._log = BlockLog(
-            _ORIGINS.flash, owners, self.layers, ANSWER, self._price, timing.M55_TAKEN
+            _ORIGINS.flash, owners, self.layers, ANSWER, self.price, timing.M55_TAKEN
         )
         self._boards: dict[bool, QemuBoard] = {}
 
@@ -114,7 +116,10 @@ class QemuMachine(Machine):
                 board.write(address, data)
         return self._boards[is_traced]
 
-    def _price(self, addresses: list[int]) -> Price:
+    def jump_cycles(self, target: int) -> int:
+        return timing.M55_TAKEN
+
+    def price(self, addresses: Sequence[int], end: int = 0) -> Price:
         code = [timing.thumb_at(self._code, address - _ORIGINS.flash) for address in addresses]
         end = addresses[-1] + (4 if code[-1] >> 16 else 2)
         return Price(timing.cortex_m55(code), (end, end - timing.loop_bytes(code[-1])))

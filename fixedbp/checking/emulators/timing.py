@@ -167,3 +167,22 @@ def cortex_m55(block: Sequence[int]) -> int:
             continue
         cycles, busy = cycles + takes + (unit is not None and unit == busy), unit
     return cycles
+
+
+def avr_is_long(bits: int) -> bool:
+    """LDS, STS, JMP and CALL take two words."""
+    return bits & 0xFC0F == 0x9000 or bits & 0xFE0C == 0x940C
+
+
+def avr(bits: int, address_bytes: int) -> int:
+    """The cycles of an instruction, but for the one that any change of flow takes."""
+    if bits & 0xFE0C == 0x9004 or bits & 0xFFEF == 0x95C8:  # LPM and ELPM
+        return 3
+    if bits & 0xFE0E == 0x940E or bits == 0x9508:  # CALL and RET
+        return 1 + address_bytes
+    if bits >> 12 == 0xD:  # RCALL
+        return address_bytes
+    is_memory = bits & 0xD000 == 0x8000 or bits >> 10 == 0b100100
+    return 1 + (
+        is_memory or avr_is_long(bits) or bits >> 8 in (2, 3, 0x96, 0x97, *range(0x9C, 0xA0))
+    )

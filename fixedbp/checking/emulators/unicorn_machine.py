@@ -1,6 +1,8 @@
 """Arm and RISC-V cores, in Unicorn."""
 
 import struct
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +18,12 @@ from fixedbp.checking.emulators.machine import (
     MeasuredCost,
     Measurement,
     Mode,
+    Price,
     hung,
 )
 from fixedbp.checking.emulators.placement import Placement
 from fixedbp.checking.emulators.tally import BlockCounter
-from fixedbp.checking.emulators.timing import TIMINGS, Waits
+from fixedbp.checking.emulators.timing import TIMINGS, Instruction, Waits
 from fixedbp.codegen.targets import Target
 
 _RETURN = FLASH_START - 0x1000
@@ -87,11 +90,12 @@ class UnicornMachine(Machine):
         self._flash_end = max(end for end in ends if end < RAM_START)
         self._statics_end = max(RAM_START, *ends)
         self._emulators: dict[str, unicorn.Uc] = {}
-        self._blocks: dict[tuple[int, int], tuple[int, int]] = {}
+        self._blocks: dict[tuple[int, int], tuple[list[int], int]] = {}
         code_end = max(symbol.address + symbol.size for symbol in image.functions.values())
         owners = self.owners(FLASH_START, code_end)
-        delays = TIMINGS[target.tuning.cpu].delays(image.sections[FLASH_START])
-        self._tally = BlockCounter(FLASH_START, owners, delays, self.layers)
+        self._timing = TIMINGS[target.tuning.cpu]
+        self._delays = self._timing.delays(image.sections[FLASH_START])
+        self._tally = BlockCounter(FLASH_START, owners, self._delays, self.layers)
         self._waits = Waits.of(target)
         self._allowed: list[range] = []
         self._fault: str | None = None
@@ -137,7 +141,7 @@ class UnicornMachine(Machine):
         depth = _STACK - self._lowest
         if mode == "paint":
             depth = len(emulator.mem_read(_STACK - _PAINTED_BYTES, _PAINTED_BYTES).lstrip(PAINT))
-        return placement.answer(returned, emulator.mem_read), self._cost(emulator), depth
+        return placement.answer(returned, emulator.mem_read), self._cost(entry), depth
 
     def _new_emulator(self, mode: Mode) -> unicorn.Uc:
         emulator = unicorn.Uc(*self._family.emulator)
@@ -188,28 +192,39 @@ class UnicornMachine(Machine):
         """Only Thumb-2 cores allow it, and only for single loads and stores."""
         if self._core not in _THUMB_2:
             return False
-        mnemonic, operands = self._disassemble(
-            emulator, emulator.reg_read(self._family.counter), 4
-        )[0]
+        counter = emulator.reg_read(self._family.counter)
+        mnemonic, operands = self._disassemble(counter, 4)[counter]
         return not mnemonic.startswith(("ldrd", "strd")) and "{" not in operands
 
-    def _disassemble(self, emulator: unicorn.Uc, address: int, size: int) -> list[tuple[str, str]]:
-        code = bytes(emulator.mem_read(address, size))
-        return [(each[2], each[3]) for each in self._disassembler.disasm_lite(code, address)]
+    def _disassemble(self, address: int, size: int) -> dict[int, Instruction]:
+        code = self.image.sections[FLASH_START][
+            address - FLASH_START : address - FLASH_START + size
+        ]
+        return {each[0]: each[2:] for each in self._disassembler.disasm_lite(code, address)}
 
-    def _cost(self, emulator: unicorn.Uc) -> MeasuredCost:
-        timing = TIMINGS[self.target.tuning.cpu]
+    def price(self, addresses: Sequence[int], end: int = 0) -> Price:
+        """Any load may be of the flash."""
+        code = list(self._disassemble(addresses[0], end - addresses[0]).values())
+        loads = sum(mnemonic.startswith("ld") for mnemonic, _ in code)
+        return Price(self._timing.block(code) + self._waits.cycles(0, loads))
+
+    def jump_cycles(self, target: int) -> int:
+        delay = self._delays[(target - FLASH_START) // 2 % len(self._delays)]
+        return self._timing.taken + self._waits.cycles(1, 0) + int(delay)
+
+    def _cost(self, entry: int) -> MeasuredCost:
         events = zip(self._tally.jumps(), self._tally.misses(), self._tally.stalls, strict=True)
-        stalls = [
-            timing.taken * jumps + self._waits.cycles(jumps, reads) + int(delays)
+        cycles = [
+            self._timing.taken * jumps + self._waits.cycles(jumps, reads) + int(delays)
             for jumps, reads, delays in events
         ]
-        cost = MeasuredCost([0] * (self.layers + 1), stalls)
+        instructions, blocks = [0] * len(cycles), defaultdict(list)
         for layer, address, size, times in self._tally.visits():
             if (address, size) not in self._blocks:
-                code = self._disassemble(emulator, address, size)
-                self._blocks[address, size] = len(code), timing.block(code)
-            instructions, cycles = self._blocks[address, size]
-            cost.instructions[layer] += times * instructions
-            cost.cycles[layer] += times * cycles
-        return cost
+                code = self._disassemble(address, size)
+                self._blocks[address, size] = list(code), self._timing.block(list(code.values()))
+            addresses, price = self._blocks[address, size]
+            instructions[layer] += times * len(addresses)
+            cycles[layer] += times * price
+            blocks[layer].append((addresses, times))
+        return MeasuredCost(instructions, cycles, blocks[self.layer_at(entry)])

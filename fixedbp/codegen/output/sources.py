@@ -18,6 +18,7 @@ from fixedbp.codegen.output.samples import Example, SelfTest
 from fixedbp.codegen.output.score import ScorePlan
 from fixedbp.codegen.output.stream import StreamPlan
 from fixedbp.codegen.output.units import UnitsPlan
+from fixedbp.codegen.plan.deadline import most_instructions
 from fixedbp.codegen.plan.head import HeadPlan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Plan, check_fit
@@ -56,6 +57,7 @@ class Sources:
             "has_prepare": plan.callers.prepare,
             "camera": CameraPlan.of(model),
             "stack": plan.stack,
+            "most_instructions": plan.target.architecture and most_instructions(plan),
             "flags": (plan.level, *FLAGS),
             "selftest": SelfTest.of(model),
             "examples": Example.each_of(model),

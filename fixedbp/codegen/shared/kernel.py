@@ -122,16 +122,21 @@ class Kernel:
 
     @cached_property
     def cost(self) -> Cost:
-        mean = self.instructions(self.spec.statistics)
+        mean = self.own_instructions(self.spec.statistics)
         given = self.spec.node.input_tensors
-        worst = self.instructions(Statistics.worst(given[0])) if given else mean
+        worst = self.own_instructions(Statistics.worst(given[0])) if given else mean
         stack = self.stack_bytes + self.spec.requantize_stack_bytes
-        return Cost(mean, max(mean, worst) + self.excess, self.code_bytes, stack)
+        more = self.requantize_instructions
+        return Cost(mean + more, max(mean, worst) + more + self.excess, self.code_bytes, stack)
 
-    def instructions(self, statistics: Statistics, *, requantizes: bool = True) -> float:
-        own, core = self.estimate(statistics), self.spec.core
-        own = (own + Work(layer=1)).instructions(core) if isinstance(own, Work) else own
-        return own + self.spec.requantize_work.instructions(core) * (requantizes and not self.fuses)
+    def own_instructions(self, statistics: Statistics) -> float:
+        """Without any requantization in plain C."""
+        own = self.estimate(statistics)
+        return (own + Work(layer=1)).instructions(self.spec.core) if isinstance(own, Work) else own
+
+    @property
+    def requantize_instructions(self) -> float:
+        return 0 if self.fuses else self.spec.requantize_work.instructions(self.spec.core)
 
     @property
     def time(self) -> float:

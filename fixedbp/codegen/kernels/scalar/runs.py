@@ -197,7 +197,7 @@ def _guarded(
 
     def estimate(statistics: Statistics) -> float:
         share = limit / (pixels * tiles * first.emptyings(inputs, statistics))
-        own = kernel.instructions(statistics, requantizes=False)
+        own = kernel.own_instructions(statistics)
         # The guard acts after a pixel, and the block that it lies in is done again.
         return (
             own
@@ -207,7 +207,7 @@ def _guarded(
 
     # Small inputs that are not zero may come first, and the guard then act on the last pixel.
     small = replace(Statistics.worst(spec.input.tensor), distance=1.0)
-    unskipped = kernel.instructions(small, requantizes=False)
+    unskipped = kernel.own_instructions(small)
     late = (triples.PIXELS * unskipped + kernel.cost.worst) / pixels
     return replace(
         kernel,
