@@ -107,7 +107,7 @@ class ControlFlow:
 
         def body(header: int) -> set[int]:
             within = nx.restricted_view(graph, [dominators[header]], [])
-            return {header} | nx.descendants(within, header) & nx.ancestors(within, header)
+            return {header, *nx.descendants(within, header) & nx.ancestors(within, header)}
 
         bodies = {b: body(b) for b in {b for a, b in graph.edges if finished[b] >= finished[a]}}
 
