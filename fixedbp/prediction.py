@@ -1,25 +1,27 @@
 """Run a float or quantized model on pictures, folders or data sets."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedbp import preprocessing
-from fixedbp.datasets import Data, Dataset, ReadOptions, labels
+from fixedbp.datasets import Data, Dataset, Part, ReadOptions, labels
 from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike
 from fixedbp.frontends.pictures import Resize
 from fixedbp.importers.loading import load_exact
 from fixedbp.models.evaluation import answers, needless_state
+from fixedbp.models.listener import Listener
 from fixedbp.models.loss import column_rms
 from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, float_model
 from fixedbp.models.objects import Detector, Object
 from fixedbp.models.outputs import Output, has_plain_output, outputs_of
-from fixedbp.numeric.arithmetic import Floats, Mask
+from fixedbp.numeric.arithmetic import Floats, Ints, Mask
 from fixedbp.preprocessing.sequences import resets_of
 
 MOST_CHANGED_BY_SATURATION = 0.05
@@ -62,7 +64,21 @@ class Prediction:
         return fields | {"blank": True} if fields.pop("inputs", None) is None else fields
 
 
+@dataclass(frozen=True)
+class Event:
+    """What `model_listen` detects."""
+
+    name: str
+    """That of the window which ends in it."""
+    index: int
+    label: str
+    seconds: float | None
+    """When that window ends, from the start of its file, if the rate is known."""
+
+
 class Predictions(list[Prediction]):
+    events: list[Event] | None = None
+    """Set for recordings, each of which is heard from its start."""
     notes: tuple[str, ...] = ()
     """What the user should be told about how the data was read."""
     has_task: bool = True
@@ -118,9 +134,12 @@ def predict(
         for dataset in datasets:
             source = _with_inferred_head(source, dataset, notes)
         model = source if isinstance(model, Model) else replace(model, source=source)
-    results = Predictions(
-        result for dataset in datasets for result in _of_dataset(model, source, dataset, notes)
-    )
+    results = Predictions()
+    for dataset in datasets:
+        found, events = _of_dataset(model, source, dataset, notes)
+        results += found
+        if events is not None:
+            results.events = [*(results.events or ()), *events]
     if results and all(result.inputs is None for result in results):
         raise InputError(labels.listing(f"{result.name}: {result.cause}" for result in results))
     results.notes, results.has_task = tuple(dict.fromkeys(notes)), source.head.task is not None
@@ -143,18 +162,22 @@ def _with_inferred_head(model: Model, dataset: Dataset, notes: list[str]) -> Mod
 
 def _of_dataset(
     model: Model | QuantizedModel, source: Model, dataset: Dataset, notes: list[str]
-) -> list[Prediction]:
-    columns = {}
+) -> tuple[list[Prediction], list[Event] | None]:
+    columns, events = {}, None
     with about(dataset.name):
         prepared = preprocessing.preprocess(source, dataset.for_testing)
         if len(x := prepared.x):
             resets = resets_of(source, prepared.part)
+            accumulators = model.last_accumulators(x, resets)
             columns = (
-                _fixed(model, x, resets)
+                _fixed(model, x, accumulators, resets)
                 if isinstance(model, QuantizedModel)
-                else _float(model, x, resets)
+                else _float(model, x, accumulators)
             )
             columns |= _anomalies(model, x) if source.head.anomaly else {}
+            if dataset.for_testing.is_recordings and (listener := Listener.of(model)):
+                scores = listener.scores(np.asarray(columns.get("anomaly", accumulators)))
+                events = list(_events(listener, scores, prepared.part))
     notes += [*prepared.notes, *_on_state(model, source, dataset)]
     results = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return [
@@ -162,7 +185,18 @@ def _of_dataset(
         if row in prepared.faults
         else Prediction(name, **next(results))
         for row, name in enumerate(prepared.part.names)
-    ]
+    ], events
+
+
+def _events(listener: Listener, scores: Ints, windows: Part) -> Iterator[Event]:
+    signal = float_model(listener.model).front.signal
+    assert signal
+    assert windows.groups is not None
+    streams = np.split(scores, np.flatnonzero(np.diff(windows.groups)) + 1)
+    for name, index in zip(windows.names, chain(*map(listener.events, streams)), strict=True):
+        if index >= 0:
+            end = int(name.rpartition("@")[2]) + signal.window
+            yield Event(name, index, listener.classes[index], signal.rate and end / signal.rate)
 
 
 def _on_state(model: Model | QuantizedModel, source: Model, dataset: Dataset) -> list[str]:
@@ -177,16 +211,16 @@ def _on_state(model: Model | QuantizedModel, source: Model, dataset: Dataset) ->
     return []
 
 
-def _float(model: Model, x: Floats, resets: Mask | None) -> dict[str, Any]:
-    accumulators = model.last_accumulators(x, resets)
+def _float(model: Model, x: Floats, accumulators: NDArray[Any]) -> dict[str, Any]:
     outputs = model.outputs_from(accumulators)
     meaning = _meaning(model, accumulators) | _tensors(model, outputs) | _objects(model, outputs)
     return {"inputs": x, "outputs": outputs.tolist()} | meaning
 
 
-def _fixed(model: QuantizedModel, x: Floats, resets: Mask | None) -> dict[str, Any]:
+def _fixed(
+    model: QuantizedModel, x: Floats, accumulators: NDArray[Any], resets: Mask | None
+) -> dict[str, Any]:
     network, codes = model.network, model.encode(x)
-    accumulators = network.last_accumulators(codes, resets)
     outputs, saturated = network.activate(accumulators), model.saturated_inputs(x).sum(axis=1)
     changed = saturated > 0
     if changed.any() and resets is not None:

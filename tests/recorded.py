@@ -1,5 +1,6 @@
 """Made-up recordings, and untrained models that take them."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,6 +79,32 @@ def untrained(data, window, stride, features=None, average=1, task="classificati
     else:
         model = preprocessing.with_head(model, task, classes)
     return preprocessing.with_excerpt(preprocessing.with_data(model, dataset), dataset.train)
+
+
+def imported(shape, outputs=3, task="classification", **front):
+    """A model from elsewhere, which knows only the shape of its input."""
+    sizes = [int(np.prod(shape)), 4, outputs]
+    model = random_model(np.random.default_rng(0), sizes, ["relu", "none"])
+    model = model.with_front(shape=shape, **front).with_data(calibration=None, test=None, box=None)
+    return preprocessing.with_head(model, task)
+
+
+def recipe(library, **keys):
+    lines = [f"{key} = {json.dumps(value)}" for key, value in {"library": library, **keys}.items()]
+    return write("recipe.toml", "\n".join(lines) + "\n")
+
+
+def voice(count=6000, seed=0, rate=16000):
+    """Harmonics that swell and fade, over a hiss, after some silence."""
+    rng, time = np.random.default_rng(seed), np.arange(count) / rate
+    pitch = 2 * np.pi * (120 * time + 100 * time**2)
+    wave = sum(np.sin(n * pitch) / n**1.5 for n in range(1, 30)) * np.sin(9 * time) ** 2
+    return ((6000 * wave + rng.normal(0, 10, count)) * (time > 0.04)).astype(np.int16)
+
+
+def wav(samples, name="voice.wav", rate=16000):
+    soundfile.write(name, samples, rate)
+    return name
 
 
 CASES = {

@@ -153,7 +153,7 @@ def test_what_a_model_cannot_take_is_refused(cli, digits):
         "broken.csv": "no more than 20 in a row",
     }.items():
         assert words in cli.refuses("predict", "motion.npz", data)
-    with pytest.raises(fixedbp.InputError, match="not trained on any"):
+    with pytest.raises(fixedbp.InputError, match="--features micro"):
         fixedbp.predict(digits, "sounds")
 
 

@@ -315,7 +315,7 @@ def test_a_folder_of_logs_is_refused_with_what_to_give():
     for name in "ab":
         rows = np.c_[20 * np.arange(99), signal(99)]
         np.savetxt(f"logs/{name}.csv", rows, "%g", ",", header="time_ms,u,v", comments="")
-    with pytest.raises(fixedbp.InputError, match="a row for each call"):
+    with pytest.raises(fixedbp.InputError, match="--features raw"):
         fixedbp.predict(smoother(), "logs")
     assert len(fixedbp.predict(smoother(), "logs/a.csv")) == 99
 

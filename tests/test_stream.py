@@ -65,7 +65,8 @@ def test_a_file_read_by_c_gives_what_predict_gives(cli):
     header = Path("firmware_out/model_stream.h").read_text()
     assert re.search(r"INPUT_DECIMALS 4\n(?s:.*)SAMPLE_RATE 50 ", header)
     Path("push.c").write_text(PUSHER)
-    run("gcc", "-Ifirmware_out", "push.c", "firmware_out/model_stream.c", "-o", "push")
+    sources = "firmware_out/model.c", "firmware_out/model_stream.c"
+    run("gcc", "-Ifirmware_out", "push.c", *sources, "-o", "push")
     values = np.loadtxt("motion/slow/0.csv", delimiter=",", skiprows=1)[:, 1:]
     (values * 10**4).round().astype(np.int32).tofile("readings")
     with Path("readings").open("rb") as readings:

@@ -17,6 +17,7 @@ static FILE *microphone = fopen("sensor.raw", "rb");
 struct {
     void (*handler)();
     void onReceive(void (*given)()) { handler = given; }
+    void setBufferSize(int bytes) { if (bytes != 512) abort(); }
     int begin(int channels, long rate) { return channels == 1 && rate == 16000; }
     int read(void *to, size_t most) {
         if (feof(microphone)) exit(0);
@@ -64,7 +65,8 @@ def test_sound(cli):
     printed = followed("sound", cli)
     Path("PDM.h").write_text(PDM)
     source = Path("libraries/whistles/src")
-    files = "examples/sound/pdm/pdm.ino", source / "whistles.c", source / "whistles_stream.c"
+    sketch = "libraries/whistles/examples/whistles_microphone/whistles_microphone.ino"
+    files = sketch, source / "whistles.c", source / "whistles_stream.c"
     run("g++", "-I.", f"-I{source}", "-x", "c++", *files, "-o", "sketch")
     assert run("./sketch") == printed
 

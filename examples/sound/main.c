@@ -20,12 +20,9 @@ void SysTick_Handler(void)
 int main(void)
 {
     static const char *const names[] = MODEL_CLASS_NAMES;
-    static model_stream_t stream;
-    static model_input_t input[MODEL_INPUT_LEN];
-    model_detector_t detector;
+    static model_listener_t listener;
 
-    model_stream_init(&stream);
-    model_detector_init(&detector);
+    model_listener_init(&listener);
     board_start_timer(MODEL_SAMPLE_RATE);
     for (uint32_t taken = 0U;; ++taken) {
         while (queued == taken) {
@@ -33,17 +30,14 @@ int main(void)
         }
         if (queued - taken > QUEUE_LEN) {
             board_print_line("samples were lost");
-            model_stream_init(&stream);
+            model_listener_init(&listener);
             taken = queued - 1U;
         }
         const int32_t sample = queue[taken % QUEUE_LEN];
+        const int event = model_listen(&listener, &sample);
 
-        if (model_stream_push(&stream, &sample, input)) {
-            const int event = model_detect(&detector, model_classify(input));
-
-            if (event >= 0) {
-                board_print_line(names[event]);
-            }
+        if (event >= 0) {
+            board_print_line(names[event]);
         }
     }
 }

@@ -31,6 +31,8 @@ class Function:
     takes_workspace: bool = False
     stands_for: str = ""
     """The emitted function that it tests, if it is a harness's."""
+    is_repeatable: bool = True
+    """Whether a call may be cut short and made again, as gauging its stack may need."""
 
     @property
     def title(self) -> str:

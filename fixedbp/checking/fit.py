@@ -7,7 +7,7 @@ from fixedbp.checking.calls import Function
 from fixedbp.checking.extras import Extra
 from fixedbp.checking.firmware import Firmware
 from fixedbp.checking.meter import Meter
-from fixedbp.checking.stream_cost import StreamCost
+from fixedbp.checking.stream_cost import StreamCost, stream_entries
 from fixedbp.chips import Chip
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.models.model import QuantizedModel
@@ -109,7 +109,7 @@ class Fitter:
         if conversions := self._conversions():
             parts["units"] = "_units.c", conversions
         if self.stream:
-            parts["stream"] = "_stream.c", ["stream_init", "stream_push", "detector_init", "detect"]
+            parts["stream"] = "_stream.c", stream_entries(self.model)
         if "learn" in self.extras:
             uses = "init", "classify" if source.classes else "run", "save", "restore"
             parts["learning"] = "_learn.c", ["learn", *(f"learner_{use}" for use in uses)]
@@ -132,7 +132,7 @@ class Fitter:
         if self.stream:
             always["stream"] = (
                 self.stream.ram_bytes_with_network - static - self.stack_bytes - ends.input_bytes
-            )
+            ) - ends.state_bytes
         held = {"the network": always | {"stack": self.stack_bytes}}
         for name in ("prepare", "prepare_frame", *self._conversions(), "score", "learn"):
             if extra := self.extras.get(name):

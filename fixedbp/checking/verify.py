@@ -207,7 +207,7 @@ class _Comparison:
                 machine = toolchain.start(files, name, functions, flags, self._work, self._terms)
                 gauged = set({call.function: call for call in group}.values())  # each one's last
                 for call in group:
-                    if call in gauged:
+                    if call in gauged and call.function.is_repeatable:
                         answers[call], depth = machine.paint(call)
                         self._check_stack(call, depth, toolchain, flags)
                     else:

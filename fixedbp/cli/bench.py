@@ -16,10 +16,12 @@ _EXTRA_ROWS = {
     "ram_bytes": "RAM",
 }
 _STREAM_ROWS = (
+    ("stream, instructions a window", "instructions", ","),
     ("stream, cycles a window", "cycles", ","),
     ("stream, longest push, cycles", "longest_push_cycles", ","),
     ("stream, share of the time", "share", ".1%"),
     ("decisions a second", "decisions_a_second", ".3g"),
+    ("with the network, instructions", "instructions_with_network", ","),
     ("with the network, share", "share_with_network", ".1%"),
     ("with the network, flash", "flash_bytes_with_network", ","),
     ("with the network, RAM", "ram_bytes_with_network", ","),

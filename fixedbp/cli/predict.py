@@ -47,7 +47,12 @@ def predict(
 
     loaded = load_exact(model, *inputs[:1])
     source, results = float_model(loaded), fixedbp.predict(loaded, *inputs, **choices)
-    data = {"samples": [result.as_json() for result in results], "notes": results.notes}
+    data: dict[str, Any] = {
+        "samples": [result.as_json() for result in results],
+        "notes": results.notes,
+    }
+    if results.events is not None:
+        data["events"] = list(map(vars, results.events))
     outcome, files = Outcome(data, failure=results.problem), {}
     for number, result in enumerate(results):
         outcome.say(f"{result.name}: {_in_words(result, results.has_task)}", *_details(result))
@@ -67,6 +72,13 @@ def predict(
         if save_inputs:
             stem = re.sub(r"[^\w.-]", "_", Path(result.name).stem)
             files[save_inputs / f"{number}-{stem}.input.png"] = png(picture)
+    if (events := results.events) is not None:
+        outcome.say(
+            f"{len(events) or 'No'} event{'s' * (len(events) != 1)}{':' if events else '.'}"
+        )
+        for event in events:
+            time = f", at {event.seconds:.2f} s" if event.seconds else ""
+            outcome.say(f"  {event.name}: {event.label}{time}")
     outcome.note(results.notes)
     if files:
         for path in files:

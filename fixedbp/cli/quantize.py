@@ -79,6 +79,22 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
     "Repeat it for each state.",
 )
 @options.reset_every
+@click.option(
+    "--features",
+    metavar="raw|micro|RECIPE.toml",
+    help="The front end that makes the model's inputs from logs or sound.",
+)
+@click.option(
+    "--stride",
+    type=click.IntRange(1),
+    help="Readings between windows.  [default: half a window of logs; 0.24 s of sound]",
+)
+@click.option(
+    "--background",
+    multiple=True,
+    metavar="CLASS",
+    help="A class that is never an event. Repeat it for each.",
+)
 @options.pixels
 @options.reading
 @click.option("--out", type=options.PATH, default=options.QUANTIZED)
@@ -86,8 +102,9 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
 def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
     """Turn a float model into fixed point.
 
-    MODEL is an .npz, .mat, .onnx, .tflite, .h5 or .keras file. With no format given, layers get
-    8 bits, and more only where they need it; an int8 model keeps its integers.
+    MODEL is an .npz, .mat, .onnx, .tflite, .h5 or .keras file, or a wake word's manifest. With no
+    format given, layers get 8 bits, and more only where they need it; an int8 model keeps its
+    integers.
     """
     import fixedbp
     from fixedbp.models.description import describe, with_comparison
@@ -109,6 +126,8 @@ def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
     outcome.say(
         f"Kept the integers of {model}." if quantized.prequantized else f"Quantized {model}{to}."
     )
+    if figures["front_end"]:
+        outcome.say(f"It takes {figures['front_end']}.")
     say_layers(outcome, figures)
     say_comparison(outcome, figures)
     if not failure:

@@ -86,6 +86,8 @@ def emit_c(
         sources = sources_for(target) if target else sources_for(*defaults)
     library = sources.library()
     others = package.files | (package.streaming if sources.stream else {})
+    if sources.stream and sources.stream.listener and sources.stream.signal.is_sound:
+        others |= package.sound
     home = Path(out) / package.home
     if not force:
         check_no_other_model_has(home, sources.contents)

@@ -1,7 +1,7 @@
 """All that lies between a user's sample and the network."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,10 +42,28 @@ class FrontEnd:
                 "--bgr, and three numbers for --pixel-mean or --pixel-std, are for colour "
                 f"pictures, but the model takes {'x'.join(map(str, self.shape))} values"
             )
-        if self.signal:
-            ends = np.reshape([self.scaling.offset, self.scaling.unit], (2, *self.shape))
-            if self.shape != self.signal.shape or np.ptp(ends, axis=1).any():
+        if signal := self.signal:
+            ends = np.array([self.scaling.offset, self.scaling.unit])
+            fits = math.prod(self.shape) == math.prod(signal.shape)
+            if not fits or np.ptp(signal.by_frame(ends), axis=1).any():
                 raise InputError("a stream needs the same scaling for each of its frames")
+
+    def with_signal(self, signal: Signal) -> Self:
+        return replace(self, signal=signal, takes_readings=True, preparation=None)
+
+    def frames_of(self, width: int, *, is_transposed: bool = False) -> tuple[int, bool]:
+        """How many rows of so many values a sample has, and whether time is its last axis.
+
+        `is_transposed` serves where the shape does not show that.
+        """
+        axes, size = [length for length in self.shape if length > 1], math.prod(self.shape)
+        is_flat = len(axes) < 2 and not size % width
+        if self.ports or not (is_flat or (len(axes) == 2 and width in axes)):
+            shape = f"{len(self.ports)} inputs" if self.ports else "x".join(map(str, self.shape))
+            raise InputError(f"the model takes {shape}, which is no window of rows of {width}")
+        if not is_flat and axes[0] != axes[1]:
+            is_transposed = axes[0] == width
+        return size // width, is_transposed and 1 < width < size
 
     @property
     def layout(self) -> PictureLayout | None:

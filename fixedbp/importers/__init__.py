@@ -18,7 +18,11 @@ _BY_SUFFIX = {
     ".keras": "keras",
     ".json": "keras",
 }
-_MARKS = {"matlab": rb"# Created by Octave|MATLAB ", "tflite": rb".{4}TFL3"}
+_MARKS = {
+    "matlab": rb"# Created by Octave|MATLAB ",
+    "tflite": rb".{4}TFL3",
+    "manifest": rb'.{0,3}\s*\{.*"micro"\s*:\s*\{',
+}
 _WITH_OPEN_LENGTHS = ("onnx", "keras")
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".ckpt")
 
@@ -31,7 +35,7 @@ def load(path: Path, length: Length) -> Model:
             "a fitted scikit-learn model to fixedbp.load in Python"
         )
     with path.open("rb") as stream:
-        start = stream.read(19)
+        start = stream.read(4096)
     # A file's own mark counts for more than its name.
     marked = [name for name, mark in _MARKS.items() if re.match(mark, start, re.DOTALL)]
     if not marked and suffix not in _BY_SUFFIX:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from fixedbp.errors import InputError
+from fixedbp.frontends.signals.events import EventRule
 from fixedbp.graph import ArgMax, Network, Port, Softmax
 from fixedbp.models.anomaly import Anomaly
 from fixedbp.numeric.activations import NONE, SIGMOID, Activation
@@ -62,6 +63,8 @@ class Head:
     """The user's names for the classes of each output that is a softmax or arg-max of as many."""
     object_threshold: float = 0.5
     """The probability from which a cell of a grid is part of an object."""
+    events: EventRule | None = None
+    """For a model of recordings, how scores become events. None leaves that to its windows."""
 
     def __post_init__(self) -> None:
         wanted = self.outputs if self.kind == "scores" else max(self.outputs, 2)
@@ -69,6 +72,8 @@ class Head:
             raise InputError(
                 f"there are {len(self.classes)} class names for {self.outputs} outputs"
             )
+        if self.events and not {*self.events.background} <= {*range(wanted)}:
+            raise InputError("a background class is not one of the model's")
 
     @classmethod
     def of(

@@ -2,6 +2,7 @@
 
 from fixedbp.preprocessing.anomaly_threshold import normal, with_false_alarms, with_normal
 from fixedbp.preprocessing.calibration import with_calibration, with_data
+from fixedbp.preprocessing.features import with_events, with_features, with_labels_of
 from fixedbp.preprocessing.head_options import with_head, with_positive_class, with_threshold
 from fixedbp.preprocessing.holdout import TEST_SAMPLES
 from fixedbp.preprocessing.inputs import inputs, preprocess, read_for

@@ -78,12 +78,11 @@ def read_for(
 
     def stacked(part: Part) -> Part:
         if part.is_recordings and not model.front.signal:
-            if model.network.states:
-                raise InputError(
-                    "these are recordings, but a model with state takes a row for each call: "
-                    "name one table or array, and give --reset-every if it has several sequences"
-                )
-            raise InputError("these are recordings, but the model was not trained on any")
+            raise InputError(
+                "these are recordings, but the model does not say what its features are: give "
+                "`fixedbp quantize` "
+                + ("--features micro or RECIPE.toml" if part.x[0].is_sound else "--features raw")
+            )
         if is_checked and (problem := unlike_training(model, part)):
             option = keep_option(model.front.columns)
             raise InputError(f"{problem} or, if those are right, say so with {option}")
@@ -96,13 +95,13 @@ def read_for(
         inputs=model.inputs,
         columns=model.front.columns,
         model=model,
-        file_formats=_file_formats(opened),
+        file_formats=file_formats(opened),
     )
     is_checked = options.needs_targets and not options.keep_columns
     return read(data, options).with_parts(stacked)
 
 
-def _file_formats(model: Model | QuantizedModel | None) -> tuple[Format, ...]:
+def file_formats(model: Model | QuantizedModel | None) -> tuple[Format, ...]:
     file = (model.original or model) if isinstance(model, QuantizedModel) else None
     if not file or not file.prequantized or not file.source.front.scaling.is_identity:
         return ()

@@ -49,7 +49,7 @@ def fronts_for(
     if any(size is not None and size < 1 for size in (window, stride)):
         raise InputError("--window and --stride count readings, from 1")
     limits.TENSOR.check(max(window or 0, stride or 0))
-    rate = _rate(dataset.train.x)
+    rate = common_rate(dataset.train.x)
     if dataset.train.x[0].is_sound:
         if features == "raw":
             raise InputError("sound becomes log mel bands, so --features raw does not apply")
@@ -73,7 +73,7 @@ def front_of(signal: Signal, dataset: Dataset) -> FrontEnd:
     )
 
 
-def _rate(recordings: Iterable[Recording]) -> float | None:
+def common_rate(recordings: Iterable[Recording]) -> float | None:
     """One fit over the recordings that agree with the rate of most of the recorded time."""
     timed = sorted((each for each in recordings if each.rate), key=lambda each: each.rate or 0)
     if not timed:
@@ -120,7 +120,7 @@ def _for_sensors(
     stride = stride or max(1, window // (4 if is_capture else 2))
     low = np.min([each.values.min(axis=0) for each in recordings], axis=0)
     high = np.max([each.values.max(axis=0) for each in recordings], axis=0)
-    decimals = _decimals(written, low, high)
+    decimals = reading_decimals(written, low, high)
     shared: dict[str, Any] = {"window": window, "stride": stride, "rate": rate}
     scales = [
         r.piece(n, n + window).scale
@@ -186,7 +186,7 @@ def _framing(window: int, stride: int) -> tuple[int, int]:
     return min(((frame, hop) for frame in frames for hop in _divisors(stride)), key=cost)
 
 
-def _decimals(written: int, low: Floats, high: Floats) -> int:
+def reading_decimals(written: int, low: Floats, high: Floats) -> int:
     """The data's own decimals, where 32 bits allow them and they are not a float's noise."""
     reach, spreads = max(-low.min(), high.max(), 1e-20), (high - low)[high > low]
     finest = math.floor(math.log10(spreads.min())) if len(spreads) else 0

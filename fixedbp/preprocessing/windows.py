@@ -29,6 +29,11 @@ def usable(signal: Signal | None, part: Part, notes: list[str]) -> Part:
         raise InputError(
             f"it holds {kinds[not signal.is_sound]}, but the model takes {kinds[signal.is_sound]}"
         )
+    if (channels := part.x[0].values.shape[1]) != signal.channels:
+        raise InputError(
+            f"it has {channels} channels, but the model takes {signal.channels}: choose them with "
+            "--ignore-column or --keep-column"
+        )
     recordings = np.array([each.at_rate(signal.rate) for each in part.x])
     if rates := {old.rate for old, new in zip(part.x, recordings, strict=True) if old is not new}:
         listed = labels.listing((f"{rate:g}" for rate in sorted(rates)), 5)
@@ -94,7 +99,8 @@ def with_decimals(model: Model, decimals: int | None) -> Model:
         return model
     if signal.is_sound:
         raise InputError("sound counts in 16-bit samples, so --input-decimals does not apply")
-    assert model.data.excerpt
+    if not model.data.excerpt:
+        return model.with_front(signal=replace(signal, decimals=decimals))
     reach = max(np.abs(model.data.excerpt.values).max(), 1e-20) * signal.frame ** (
         signal.kind == "raw"
     )

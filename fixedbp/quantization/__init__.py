@@ -55,6 +55,9 @@ def quantize(
     resize: Resize | None = None,
     state: tying.Ties | None = None,
     reset_every: int | None = None,
+    features: PathLike | None = None,
+    stride: int | None = None,
+    background: Sequence[str] | None = None,
     read_options: ReadOptions | None = None,
 ) -> QuantizedModel:
     """Quantize a model, a model file or a fitted scikit-learn model.
@@ -63,6 +66,7 @@ def quantize(
     keeps its integers, and so does a model trained with `max_bytes`.
     If the constants are then too large for `chip`, its budget is taken as `max_bytes`.
     `state` ties each input that holds a state to the output that gives its next value.
+    `features` is "raw", "micro" or a recipe: the front end that makes the inputs from recordings.
     Raises CheckError if a limit cannot be met, and its subclass
     AccuracyLostError if the result is much worse than float.
     """
@@ -77,17 +81,22 @@ def quantize(
         float_model(loaded), pixel_scale, pixel_mean, pixel_std, bgr, resize
     )
     source = preprocessing.with_head(preprocessing.with_resets(source, reset_every), task, classes)
+    source, data = preprocessing.with_features(source, loaded, features, stride, data, read_options)
     dataset = None if data is None else preprocessing.read_for(source, data, read_options, loaded)
     preprocessing.check_pixel_scaling(source, dataset, loaded)
     if dataset:
+        source, dataset = preprocessing.with_labels_of(source, dataset)
         source = preprocessing.with_data(
             source, dataset, has_threshold=decision_threshold is not None
         )
+        if dataset.for_testing.is_recordings and not source.data.excerpt:
+            source = preprocessing.with_excerpt(source, dataset.for_testing)
     if decision_threshold is not None and false_alarms is not None:
         raise InputError("choose one of --decision-threshold and --false-alarms")
     source = preprocessing.with_threshold(source, decision_threshold)
     source = preprocessing.with_false_alarms(source, false_alarms)
     source = preprocessing.with_decimals(source, input_decimals)
+    source = preprocessing.with_events(source, background, is_cut=decision_threshold is not None)
     box = None if input_range is None else _box(input_range, source)
     if (
         isinstance(loaded, QuantizedModel)

@@ -51,7 +51,10 @@ def _draw_readings(axes: Axes, model: QuantizedModel, excerpt: Excerpt, unit: fl
 def _draw_inputs(
     axes: Axes, model: QuantizedModel, signal: Signal, values: Floats, span: tuple[float, float]
 ) -> None:
-    codes = signal.encode(signal.rows(values), model.coding)
+    # Each window gives the frames that it is the first to have.
+    x = signal.windows(values)[:_MOST_WINDOWS]
+    first, *others = signal.by_frame(model.encode(x.reshape(len(x), -1)))
+    codes = np.vstack([first, *(each[-(signal.stride // signal.hop) :] for each in others)])
     low, high = np.quantile(model.encode(np.array(model.input_box)), (0.25, 0.75))
     extent = (*span, 0.5, signal.width + 0.5)
     image = codes[:: -(-len(codes) // _MOST_POINTS)].T

@@ -19,6 +19,8 @@ class Package:
     """The fewest bytes that its usual SDKs give a thread."""
     builds: tuple[str, ...] = LEVELS
     """The flags with which it may be built, which `verify` tries."""
+    sound: dict[str, str] = field(default_factory=dict)
+    """What a model that listens to sound gets as well."""
 
 
 _PICO_STACK, _ESP8266_STACK, _ZEPHYR_STACK = 2048, 4096, 1024
@@ -38,6 +40,7 @@ PACKAGES = {
         {"examples/{name}_stream/{name}_stream.ino": "stream.ino"},
         _ESP8266_STACK,
         (*LEVELS, "-Os -flto"),
+        {"examples/{name}_microphone/{name}_microphone.ino": "microphone.ino"},
     ),
     "platformio": Package(
         "src",

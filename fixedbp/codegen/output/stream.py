@@ -1,19 +1,36 @@
 """The stream of a model of recordings as C will have it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from fixedbp.codegen.asm.builder import Builder
+from fixedbp.codegen.kernels.helium import spectrum as helium
 from fixedbp.codegen.output.units import ConversionPlan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Plan
-from fixedbp.codegen.shared.c_types import Array, CType
-from fixedbp.frontends.signals import Raw, Signal, Spectrum, events, spectra
+from fixedbp.codegen.shared.c_types import INT16, Array, CType
+from fixedbp.frontends.signals import (
+    Mel,
+    Micro,
+    Raw,
+    Signal,
+    Spectrum,
+    events,
+    filterbank,
+    mel,
+    micro,
+    spectra,
+)
 from fixedbp.frontends.signals.fft import TWIDDLE_BITS, Fft
+from fixedbp.models.listener import Listener
 from fixedbp.models.model import QuantizedModel
+from fixedbp.numeric.arithmetic import Ints
 
+_MOST_PERIOD_ERROR = 1e-4
 _COUNTERS_BYTES = 8
 
 
@@ -41,19 +58,36 @@ class FftPlan:
     @property
     def twiddles(self) -> Array:
         """Stage by stage, three cosines and sines for each place in a transform."""
-        stages = (
-            np.stack(self.fft.twiddles(np.outer(range(span), (1, 2, 3)), 4 * span), axis=2).ravel()
-            for span in self.fft.spans
-        )
-        return Array("twiddles", self.twiddle_type, np.concatenate(list(stages)))
+        return Array("twiddles", self.twiddle_type, self._of_stages())
 
     @property
     def turns(self) -> Array:
         """A cosine and a sine for each of the lower half of the bins, from 1."""
         bins = np.arange(1, self.fft.points // 2 + 1)
-        return Array(
-            "turns", self.twiddle_type, np.stack(self.fft.twiddles(bins, self.fft.size), 1).ravel()
-        )
+        return Array("turns", self.twiddle_type, self._pairs(bins, self.fft.size))
+
+    def _of_stages(self) -> Ints:
+        places = ((np.outer(range(span), (1, 2, 3)), 4 * span) for span in self.fft.spans)
+        return np.concatenate([self._pairs(*each) for each in places])
+
+    def _pairs(self, steps: Ints, turn: int) -> Ints:
+        return np.stack(self.fft.twiddles(steps, turn), axis=-1).ravel()
+
+
+class MicroFftPlan(FftPlan):
+    """The microfrontend's tables."""
+
+    @property
+    def hann(self) -> Array:
+        return Array.of("hann", micro.HANN)
+
+    @property
+    def places(self) -> Array:
+        """The point that each pair of samples starts as."""
+        return Array.of("places", np.argsort(self.fft.order))
+
+    def _pairs(self, steps: Ints, turn: int) -> Ints:
+        return np.stack(micro.twiddles(steps, turn), axis=-1).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +96,24 @@ class StreamPlan:
     signal: Signal
     saves_flash: bool
     points_in_stream: bool = False
-    spectra = spectra
+    counts_zeros: bool = False
+    has_vectors: bool = False
+    spectra, filterbank, mel, micro = spectra, filterbank, mel, micro
 
     @classmethod
     def of(cls, plan: Plan) -> Self | None:
-        signal = plan.model.source.front.signal
-        saves_flash = plan.optimize == "size" or plan.target.architecture == "avr"
-        points_in_stream = not plan.target.stack_holds(plan.callers.fft_bytes)
-        return cls(plan.model, signal, saves_flash, points_in_stream) if signal else None
+        if not (signal := plan.model.source.front.signal):
+            return None
+        target = plan.target
+        saves_flash = plan.optimize == "size" or target.architecture == "avr"
+        points_in_stream = not target.stack_holds(signal.fft_bytes)
+        has_vectors = "helium" in target.families and not (saves_flash or isinstance(signal, Raw))
+        traits = saves_flash, points_in_stream, target.counts_zeros, has_vectors
+        return cls(plan.model, signal, *traits)
+
+    @cached_property
+    def listener(self) -> Listener | None:
+        return Listener.of(self.model)
 
     @cached_property
     def coding(self) -> ConversionPlan:
@@ -85,17 +129,59 @@ class StreamPlan:
     def fft(self) -> FftPlan | None:
         if isinstance(self.signal, Raw):
             return None
+        if isinstance(self.signal, Micro):
+            return MicroFftPlan(micro.FFT, self.saves_flash, self.points_in_stream)
         return FftPlan(self.signal.fft, self.saves_flash, self.points_in_stream)
 
     @property
-    def band_arrays(self) -> dict[str, Array]:
-        assert not isinstance(self.signal, Raw)
-        values = {
-            "corners": np.array(self.signal.corners[1:]),
-            "shares": np.append(0, self.signal.shares),
-            "logarithms": spectra.LOGARITHMS,
-        }
+    def vector_fft(self) -> helium.VectorFft | None:
+        if not self.has_vectors or isinstance(self.signal, Raw | Micro):
+            return None
+        return helium.VectorFft(self.signal.fft)
+
+    @property
+    def vector_bands(self) -> helium.VectorBands:
+        assert isinstance(self.signal, spectra.Bands)
+        return helium.VectorBands(self.signal)
+
+    @property
+    def vector_copy(self) -> Builder:
+        return helium.copy_bytes()
+
+    @property
+    def frame_length(self) -> int:
+        """Vectors also read where the window is zero."""
+        return vectors.fft.size if (vectors := self.vector_fft) else self.signal.frame
+
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        """The tables of what follows the FFT."""
+        signal = self.signal
+        assert not isinstance(signal, Raw)
+        if isinstance(signal, spectra.Bands):
+            values = {
+                "corners": np.array(signal.corners[1:]),
+                "shares": np.append(0, signal.shares),
+                "logarithms": spectra.LOGARITHMS,
+            }
+        else:
+            values = vars(signal.triangles) | {"bulges": filterbank.BULGES}
+        if isinstance(signal, Micro):
+            values["gains"] = micro.GAINS.ravel()
+        if isinstance(signal, Mel):
+            values |= {"offsets": signal.offsets, "excesses": mel.EXCESSES}
+            values["cosines"] = signal.cosines.ravel()
         return {name: Array.of(name, each) for name, each in values.items()}
+
+    @property
+    def row_type(self) -> CType:
+        is_coded = not isinstance(self.signal, Mel)
+        return Interface.of(self.model.network).input_type if is_coded else INT16
+
+    @property
+    def row_length(self) -> int:
+        signal = self.signal
+        return signal.bands + signal.divides_by_peak if isinstance(signal, Mel) else signal.width
 
     @property
     def rows_a_stride(self) -> int:
@@ -111,15 +197,21 @@ class StreamPlan:
         return events.patience(self.signal)
 
     @property
+    def microseconds(self) -> int | None:
+        """The time between readings, unless a whole number would make a timer drift."""
+        period = 1e6 / (self.signal.rate or math.inf)
+        return round(period) if abs(round(period) - period) < _MOST_PERIOD_ERROR * period else None
+
+    @property
     def bytes(self) -> int:
         """The stream, the input that it fills, and the points of its FFT."""
         signal, codes = self.signal, Interface.of(self.model.network).input_type
-        own = 4 if isinstance(signal, Raw) else 2 * signal.frame
-        points = 0 if isinstance(signal, Raw) else 4 * signal.frame
+        own = 4 if isinstance(signal, Raw) else 2 * self.frame_length
         return (
-            points
-            + 2 * signal.frames * signal.width * codes.bytes
+            signal.fft_bytes
+            + signal.frames * (signal.width * codes.bytes + self.row_length * self.row_type.bytes)
             + signal.channels * own
+            + 4 * signal.width * isinstance(signal, Micro)
             + _COUNTERS_BYTES
         )
 

@@ -13,7 +13,6 @@ from fixedbp.codegen.plan.head import HeadPlan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.shared.spec import Operand
 from fixedbp.codegen.targets import Target
-from fixedbp.frontends.signals import Raw
 from fixedbp.learning.options import Learning
 from fixedbp.learning.spec import LearnerSpec
 from fixedbp.models.camera import Camera
@@ -32,10 +31,9 @@ _TEST_FRAMES = 128  # model_serve, and the self-test that it calls
 _CONVERSION_FRAMES = 256
 _PREPARE_BYTES, _SMALL_PREPARE_BYTES = 1920, 1400  # for any picture; where RAM is small
 _CAMERA_BYTES = 576  # model_prepare_frame, with the taps of a strip
-_STREAM_FRAMES = 384
+_STREAM_FRAMES, _LISTENER_FRAMES = 384, 96
 _LEARNING_FRAMES = 384
 _NEURON_BYTES = 14  # while it learns: its accumulator, output and delta
-_POINT_BYTES = 8
 
 
 def has_prepare(model: QuantizedModel) -> bool:
@@ -106,7 +104,7 @@ class Callers:
     @property
     def fft_bytes(self) -> int:
         signal = self.model.source.front.signal
-        return 0 if not signal or isinstance(signal, Raw) else _POINT_BYTES * signal.fft.points
+        return signal.fft_bytes if signal else 0
 
     @property
     def prepare_bytes(self) -> int:
@@ -120,6 +118,7 @@ class Callers:
         """The most that a function has on the stack while it calls the network."""
         answer = self.answer_bytes
         own = answer * self.target.stack_holds(answer) + _CALLER_FRAME * bool(answer)
+        own += _LISTENER_FRAMES * bool(self.model.source.front.signal)
         return max(own, self._learning_bytes)
 
     @cached_property
@@ -130,7 +129,7 @@ class Callers:
         needs.append((answer * self.target.stack_holds(answer) + _SOFTMAX_FRAMES) * bool(answer))
         if signal:
             points = self.fft_bytes * self.target.stack_holds(self.fft_bytes)
-            needs.append(points + 2 * signal.width + _STREAM_FRAMES)
+            needs.append(points + signal.row_bytes + _STREAM_FRAMES + _LISTENER_FRAMES)
         return max(needs)
 
     @property

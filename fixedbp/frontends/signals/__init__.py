@@ -2,7 +2,9 @@
 
 from typing import TypeAlias
 
+from fixedbp.frontends.signals.mel import Mel
+from fixedbp.frontends.signals.micro import Micro
 from fixedbp.frontends.signals.raw import Raw
 from fixedbp.frontends.signals.spectra import LogMel, Spectrum
 
-Signal: TypeAlias = Raw | Spectrum | LogMel
+Signal: TypeAlias = Raw | Spectrum | LogMel | Micro | Mel

@@ -1,11 +1,61 @@
-"""From a class for each window to one detection for each event. C has it as `model_detect`."""
+"""From each window's answer to one detection for each event.
+
+templates/output/stream/listen.c.j2 and detect.c.j2 do the same in C.
+"""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+import numpy as np
+
+from fixedbp.errors import InputError
 from fixedbp.frontends.signals.windowing import Windowing
+from fixedbp.numeric.arithmetic import Ints
+from fixedbp.numeric.softmax import ONE
 
 NOTHING_NEW = -1
+LONGEST_HOLD_OFF = 30_000
 _MOST_WINDOWS = 100
+
+
+@dataclass(frozen=True)
+class EventRule:
+    """How `model_listen` decides. A score is a class's probability, in 32768ths."""
+
+    threshold: int
+    """A class is an event when its mean score is above this."""
+    windows: int
+    """The mean is of so many."""
+    hold_off: int
+    """After its event, a class must score under the threshold in so many windows."""
+    background: tuple[int, ...] = ()
+    """The classes that are never an event."""
+
+    def __post_init__(self) -> None:
+        """A model file may have been edited."""
+        if not (0 <= self.threshold <= ONE and 0 <= self.hold_off <= LONGEST_HOLD_OFF):
+            raise InputError("the threshold or the hold-off of its events is out of range")
+        if not 1 <= self.windows <= _MOST_WINDOWS:
+            raise InputError(f"scores are averaged over 1 to {_MOST_WINDOWS} windows")
+
+    def events(self, scores: Ints, *, has_state: bool) -> Iterator[int]:
+        """For each window of a stream, its event. The highest mean wins, and the first of equals.
+
+        The first means are of the windows so far. But a network with state has then heard
+        little, so it gets scores of 0 for those before the start.
+        """
+        totals = np.pad(scores, ((self.windows, 0), (0, 0))).cumsum(axis=0)
+        sums, waits = totals[self.windows :] - totals[: -self.windows], 0 * totals[0]
+        sums[:, list(self.background)] = 0
+        for number, (latest, own) in enumerate(zip(scores, sums, strict=True), 1):
+            count = self.windows if has_state else min(number, self.windows)
+            ready = own * (waits == 0)
+            waits -= (waits > 0) & (latest < self.threshold)
+            if ready[best := int(ready.argmax())] > self.threshold * count:
+                waits[best] = self.hold_off
+                yield best
+            else:
+                yield NOTHING_NEW
 
 
 def patience(signal: Windowing) -> int:

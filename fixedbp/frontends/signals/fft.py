@@ -7,7 +7,8 @@ No value can overflow. The first stage adds samples that lie half a frame apart,
 add up to 1, and a frame is scaled so that it gives parts of at most 2**17. Later stages take means,
 so a point's magnitude stays near 2**17.5 at most, and its product with a twiddle near 2**30.5. The
 squares of the window average 3/8, so by Parseval's theorem the powers of all bins add up to under
-0.76 * 2**32, and the split's sums stay under 0.88 * 2**31.
+0.76 * 2**32, and the split's sums stay under 0.88 * 2**31. A shorter window, which zeros follow,
+only lowers these.
 """
 
 from dataclasses import dataclass
@@ -28,6 +29,10 @@ class Fft:
     """Arrays have a column for each frame."""
 
     size: int
+    zeros: int = 0
+    """So many of its samples are padding, after the window."""
+    fine_bits: int = 0
+    """The further fraction bits of a bin's parts. With any, its power outgrows a word."""
 
     @property
     def points(self) -> int:
@@ -49,7 +54,8 @@ class Fft:
 
     @cached_property
     def hann(self) -> Ints:
-        return _rounded(np.sin(np.pi * np.arange(self.size) / self.size) ** 2, WINDOW_BITS)
+        length = self.size - self.zeros
+        return _rounded(np.sin(np.pi * np.arange(length) / length) ** 2, WINDOW_BITS)
 
     @cached_property
     def order(self) -> Ints:
@@ -67,22 +73,24 @@ class Fft:
     def powers(self, samples: Ints) -> tuple[Ints, Ints]:
         """The powers of bins 1 to points - 1, for samples of 17 bits; and each frame's exponent.
 
-        A sine of amplitude A in the middle of a bin has the power (A * 2**(15 - exponent))**2.
+        A sine of amplitude A in the middle of a bin has the power (A * 2**(15 - exponent))**2,
+        times 4**fine_bits.
         """
         bits = np.frexp(np.abs(samples).max(axis=0))[1].astype(np.int64)
         exponents = np.maximum(bits, -self.headroom)
         windowed = samples * self.hann[:, None] >> (exponents + self.headroom)
+        windowed = np.pad(windowed, ((0, self.zeros), (0, 0))) if self.zeros else windowed
         return self._split(*self._transform(windowed[::2], windowed[1::2])), exponents
 
     def _transform(self, re: Ints, im: Ints) -> tuple[Ints, Ints]:
         shape, frames = re.shape, re.shape[1]
         re, im = (part[self.order].reshape(-1, self.first_radix, 1, frames) for part in (re, im))
-        re, im = _butterflies(re, im)
+        re, im = butterflies(re, im)
         for span in self.spans:
             re, im = (part.reshape(-1, 4, span, frames) for part in (re, im))
             cos, sin = self.twiddles(np.outer(range(4), range(span))[..., None], 4 * span)
             shift = TWIDDLE_BITS + 2
-            re, im = _butterflies(re * cos + im * sin >> shift, im * cos - re * sin >> shift)
+            re, im = butterflies(re * cos + im * sin >> shift, im * cos - re * sin >> shift)
             # Four values were rounded down. In the other three sums, that cancels.
             re[:, 0] += 2
             im[:, 0] += 2
@@ -95,14 +103,15 @@ class Fft:
         evens = re[low] + re[high], im[low] - im[high]
         odd_re, odd_im = im[low] + im[high] >> 1, re[high] - re[low] >> 1
         odds = odd_re * cos + odd_im * sin, odd_im * cos - odd_re * sin
+        shift = TWIDDLE_BITS + 2 - self.fine_bits
         lower, upper = (
-            np.square(round_shift((np.array(evens) << TWIDDLE_BITS - 1) + each, TWIDDLE_BITS + 2))
+            np.square(round_shift((np.array(evens) << TWIDDLE_BITS - 1) + each, shift))
             for each in (np.array(odds), -np.array(odds))
         )
         return np.concatenate([lower.sum(axis=0), upper.sum(axis=0)[-2::-1]])
 
 
-def _butterflies(re: Ints, im: Ints) -> tuple[Ints, Ints]:
+def butterflies(re: Ints, im: Ints) -> tuple[Ints, Ints]:
     """Transforms of length 2 or 4, along axis 1."""
     half = re.shape[1] // 2
     (sum_re, less_re), (sum_im, less_im) = (

@@ -53,6 +53,14 @@ class Bands(Windowing):
     def fft(self) -> Fft:
         return Fft(self.frame)
 
+    @property
+    def fft_bytes(self) -> int:
+        return 4 * self.frame
+
+    @property
+    def row_bytes(self) -> int:
+        return 6 * (1 + self.bands)
+
     @cached_property
     def shares(self) -> Ints:
         """For each bin from 1, the part of its power that goes to the band that rises there."""

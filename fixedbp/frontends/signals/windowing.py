@@ -39,6 +39,8 @@ class Windowing(ABC):
     """Readings a second, where the data had a clock."""
     scales: tuple[float, float] | None = None
     """The least and the greatest root mean square of the readings of a training window."""
+    is_transposed: bool = False
+    """Whether the network takes time as its last axis, as PyTorch's convolutions do."""
 
     def __post_init__(self) -> None:
         """A model file may have been edited."""
@@ -67,21 +69,38 @@ class Windowing(ABC):
         return False
 
     @property
-    def _counting(self) -> tuple[int, int]:
+    def fft_bytes(self) -> int:
+        """The RAM of its FFT's points."""
+        return 0
+
+    @property
+    def row_bytes(self) -> int:
+        """Of the arrays through which a frame's bands pass."""
+        return 0
+
+    @property
+    def _counting(self) -> tuple[float, int]:
         """A feature is a model's input times the first number, counted in so many decimals."""
         return 1, 0
 
     @property
     def frames(self) -> int:
-        return (self.window - self.frame) // self.hop + 1
+        return (self.window - self.lead - self.frame) // self.hop + 1
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.frames, self.width
+        return (self.width, self.frames) if self.is_transposed else (self.frames, self.width)
+
+    def by_frame(self, flat: NDArray[Any]) -> NDArray[Any]:
+        """Turns flat inputs into (windows, frames, width)."""
+        return self._ordered(flat.reshape(-1, *self.shape))
+
+    def _ordered(self, windows: NDArray[Any]) -> NDArray[Any]:
+        return windows.swapaxes(1, 2) if self.is_transposed else windows
 
     @property
     def lead(self) -> int:
-        """The readings at a window's start that are in no frame."""
+        """The readings at a window's start that are in no frame. Silence fills a negative lead."""
         return (self.window - self.frame) % self.hop
 
     def counted(self, values: Floats) -> Ints:
@@ -100,17 +119,28 @@ class Windowing(ABC):
         return np.pad(values, ((0, lack), (0, 0)), "constant" if self.is_sound else "edge")
 
     def windows(self, values: Floats) -> Floats:
-        """A model's (windows, frames, width) inputs, for one recording's (readings, channels)."""
+        """A model's inputs, each in `shape`, for one recording's (readings, channels)."""
         values = self.filled(values)
         used = self.window + (self.count(len(values)) - 1) * self.stride
         rows = sliding_window_view(self.rows(values[:used]), self.frames, axis=0)
-        return rows[:: self.stride // self.hop].swapaxes(1, 2)
+        return self._ordered(self._finished(rows[:: self.stride // self.hop].swapaxes(1, 2)))
 
     def rows(self, values: Floats) -> Floats:
         """Turns (..., readings, channels) in the user's units into (..., frames, width) inputs."""
-        readings = self.counted(values[..., self.lead :, :])
-        frames = sliding_window_view(readings, self.frame, axis=-2)[..., :: self.hop, :, :]
-        features, (times, decimals) = self.features(frames), self._counting
+        return self._real(self.features(self._framed(values)))
+
+    def _framed(self, values: Floats) -> Ints:
+        readings = self.counted(values[..., max(self.lead, 0) :, :])
+        if self.lead < 0:
+            readings = np.insert(readings, [0] * -self.lead, 0, axis=-2)
+        return sliding_window_view(readings, self.frame, axis=-2)[..., :: self.hop, :, :]
+
+    def _finished(self, windows: NDArray[Any]) -> Floats:
+        """What is left to do once a window has all its rows."""
+        return windows
+
+    def _real(self, features: Ints) -> Floats:
+        times, decimals = self._counting
         is_short = max(features.max(), -features.min()) < _EXACT_IN_FLOAT32
         rows: NDArray[Any] = features / (times * 10.0**decimals)
         return rows.astype(np.float32) if is_short else rows
@@ -118,13 +148,13 @@ class Windowing(ABC):
     def coding(self, scaling: Scaling, format: Format) -> Conversion:
         """The conversion from a frame's features to the network's integers."""
         times, decimals = self._counting
-        row = Scaling(times * scaling.offset[: self.width], times * scaling.unit[: self.width])
+        row = Scaling(*(times * self.by_frame(end)[0, 0] for end in (scaling.offset, scaling.unit)))
         return Conversion(row, format, [decimals] * self.width, into_network=True)
 
     def encode(self, x: Floats, coding: Conversion) -> Ints:
         """Flat inputs as the integers that the stream gives for them."""
-        rows = np.multiply(x.reshape(-1, self.width), self._counting[0], dtype=np.float64)
-        return coding(coding.counted(rows)).reshape(len(x), -1)
+        rows = np.multiply(self.by_frame(x), self._counting[0], dtype=np.float64)
+        return self._ordered(coding(coding.counted(rows))).reshape(len(x), -1)
 
     def describe(self) -> str:
         what = "samples" if self.is_sound else "readings"

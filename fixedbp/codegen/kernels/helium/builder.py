@@ -92,6 +92,14 @@ class Helium(Thumb):
         for _ in range(rest):
             body()
 
+    @contextmanager
+    def each_lane(self, count: str, bits: int) -> Iterator[None]:
+        """A loop over a register's count of lanes, from 1. Its last round works on fewer."""
+        self(f"dlstp.{bits} {LOOP}, {count}")
+        self.label(label := self.new_label())
+        yield
+        self(f"letp {LOOP}, {label}b")
+
     def keep_lanes(self, count: int, bits: int, spare: str) -> None:
         """Instructions that are `partial` will work on the first `count` lanes. Not in a loop."""
         if self._kept == (count, bits):
