@@ -17,7 +17,7 @@ _BY_SUFFIX = {
     ".hdf5": "keras",
     ".keras": "keras",
     ".json": "keras",
-}
+} | dict.fromkeys((".h", ".hpp", ".c", ".cc", ".cpp", ".inc", ".ino"), "c_array")
 _MARKS = {
     "matlab": rb"# Created by Octave|MATLAB ",
     "tflite": rb".{4}TFL3",
@@ -32,7 +32,7 @@ def load(path: Path, length: Length) -> Model:
     if suffix in _PICKLES:
         raise InputError(
             "a pickle can run any code, so it is never opened: export the model to ONNX, or pass "
-            "a fitted scikit-learn model to fixedbp.load in Python"
+            "the model itself to fixedbp.load in Python"
         )
     with path.open("rb") as stream:
         start = stream.read(4096)

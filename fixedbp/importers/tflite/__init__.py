@@ -35,7 +35,10 @@ _PADDING_NOTE = (
 
 
 def load(path: Path) -> Model:
-    content = path.read_bytes()
+    return from_bytes(path.read_bytes())
+
+
+def from_bytes(content: bytes) -> Model:
     if content[4:8] != b"TFL3":
         raise InputError("not a TFLite file")
     file = File(content)
