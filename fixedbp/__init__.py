@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from fixedbp.errors import InputError as InputError
     from fixedbp.errors import MissingToolError as MissingToolError
     from fixedbp.importers.loading import load as load
+    from fixedbp.importers.loading import save as save
+    from fixedbp.inspection import inspect as inspect
     from fixedbp.learning import Learning as Learning
     from fixedbp.learning import learn as learn
     from fixedbp.learning import restore as restore
     from fixedbp.models.model import Model as Model
     from fixedbp.models.model import QuantizedModel as QuantizedModel
-    from fixedbp.models.store import save as save
     from fixedbp.prediction import predict as predict
     from fixedbp.quantization import AccuracyLostError as AccuracyLostError
     from fixedbp.quantization import quantize as quantize
@@ -41,6 +42,7 @@ _HOMES = {
     "ReadOptions": "datasets",
     "bench": "checking.bench",
     "emit_c": "codegen",
+    "inspect": "inspection",
     "Learning": "learning",
     "learn": "learning",
     "restore": "learning",
@@ -48,7 +50,7 @@ _HOMES = {
     "predict": "prediction",
     "quantize": "quantization",
     "report": "reporting",
-    "save": "models.store",
+    "save": "importers.loading",
     "train": "training",
     "verify": "checking.verify",
 }
@@ -63,4 +65,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(_HOMES)
+    return [*_HOMES, "__version__"]

@@ -82,7 +82,10 @@ def _read_array(stream: Any, name: str, kind: str) -> NDArray[Any]:
 
 def real_numbers(values: Any, name: str) -> NDArray[Any]:
     """`values` as an array, or a message that says where it is not a finite number."""
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"the samples of {name} are not all shaped alike") from error
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fixedbp import preprocessing
-from fixedbp.datasets import Data, Dataset, Part, ReadOptions, labels
+from fixedbp import preprocessing, summaries
+from fixedbp.datasets import Data, Dataset, Part, ReadOptions, gather, labels
 from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike
 from fixedbp.frontends.pictures import Resize
@@ -59,6 +59,9 @@ class Prediction:
     objects: list[dict[str, Any]] | None = None
     """What `model_objects` lists, for a grid of class probabilities."""
 
+    def __repr__(self) -> str:
+        return summaries.summary(self, "inputs", "raw_input", "raw_output")
+
     def as_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if value is not None}
         return fields | {"blank": True} if fields.pop("inputs", None) is None else fields
@@ -85,6 +88,11 @@ class Predictions(list[Prediction]):
     """False if an index is only the largest output's place, which may mean nothing."""
     unlike_training: str | None = None
 
+    def __repr__(self) -> str:
+        shown = summaries.first_of(list(map(repr, self[:3])), len(self), "samples")
+        notes = (summaries.short(f"note: {note}", 2) for note in self.notes[:3])
+        return summaries.indented(f"Predictions: {len(self):,}", *shown, self.problem, *notes)
+
     @property
     def problem(self) -> str | None:
         """A message, if the readings are unlike training's, or saturation changed many answers."""
@@ -101,7 +109,7 @@ class Predictions(list[Prediction]):
 
 
 def predict(
-    model: Model | QuantizedModel | PathLike,
+    model: Model | QuantizedModel | PathLike | Any,
     *data: Data,
     pixel_scale: float | None = None,
     pixel_mean: ArrayLike | None = None,
@@ -115,6 +123,7 @@ def predict(
 
     With state, each of `data` is a sequence of calls from a reset.
     """
+    data = tuple(map(gather, data))
     model = load_exact(model, *data[:1])
     source = preprocessing.with_pixel_options(
         float_model(model), pixel_scale, pixel_mean, pixel_std, bgr, resize

@@ -180,6 +180,7 @@ def test_a_qvga_frame_takes_under_850_000_instructions_for_96x96():
     assert instructions.sum(axis=1).max() < 850_000 and not meter.differences
 
 
+@pytest.mark.slow
 def test_bench_shows_it(cli):
     toolchain("cortex-m4")
     fixedbp.save(emitted("nearest").model, "quantized.npz")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fixedbp import summaries
 from fixedbp.checking import cases, state_cases
 from fixedbp.checking.emulation import Toolchain
 from fixedbp.checking.emulators.timing import Waits
@@ -70,6 +71,13 @@ class TargetCost:
     fit: ChipFit | None = None
     """What each part of the firmware takes of the chip, if one was named."""
 
+    def __repr__(self) -> str:
+        return (
+            f"{self.target}: {self.instructions:,.0f} instructions, {self.cycles:,.0f} cycles, "
+            f"{self.flash_bytes:,} bytes of flash, {self.ram_bytes:,} of RAM, "
+            f"{self.mismatches} mismatches" + "; it does not fit" * (self.fits is False)
+        )
+
 
 @dataclass
 class Benchmark:
@@ -77,9 +85,13 @@ class Benchmark:
     skipped: dict[str, str] = field(default_factory=dict)
     """When no target was named: why each of these was not run."""
 
+    def __repr__(self) -> str:
+        skipped = f"skipped: {', '.join(self.skipped)}" * bool(self.skipped)
+        return summaries.indented("Benchmark", *map(repr, self.targets), skipped)
+
 
 def bench(
-    model: QuantizedModel | PathLike,
+    model: QuantizedModel | PathLike | bytes,
     targets: Sequence[str] = (),
     *,
     chip: str | None = None,

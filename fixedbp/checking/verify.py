@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
+from fixedbp import summaries
 from fixedbp.checking import board, cases, head_cases, picture_cases, stream_cases, unit_cases
 from fixedbp.checking.calls import Answer, Invocation, differences
 from fixedbp.checking.compilers import host_compiler
@@ -60,6 +61,11 @@ class Verification:
     worst_microseconds: int | None = None
     """The longest, with the hard inputs."""
 
+    def __repr__(self) -> str:
+        title = f"Verification: {self.samples:,} samples, {self.mismatches:,} mismatches"
+        where = (f"on {each}" for each in self.ran_on)
+        return summaries.indented(title, *where, *self.differences[:3], *self.notes)
+
     def add(
         self, where: str, calls: Sequence[Invocation], builds: dict[str, list[Answer]], name: str
     ) -> None:
@@ -78,7 +84,7 @@ class Verification:
 
 
 def verify(
-    model: QuantizedModel | PathLike,
+    model: QuantizedModel | PathLike | bytes,
     firmware: PathLike = "firmware_out",
     *,
     data: Data | None = None,

@@ -16,18 +16,11 @@ from fixedbp.cli.figures import MOST_LAYERS, say_layers
 def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Outcome:
     """Show a model's layers, formats, ranges, bytes and kernels."""
     import fixedbp
-    from fixedbp.codegen.plan.choosing import make_plan
-    from fixedbp.codegen.plan.interface import Interface
-    from fixedbp.codegen.targets import target_named
     from fixedbp.datasets.labels import listing
-    from fixedbp.importers.loading import load_exact
-    from fixedbp.models.description import describe
     from fixedbp.models.model import float_model
 
-    loaded, core = load_exact(model), target_named(target)
-    figures = describe(loaded)
-    if isinstance(loaded, fixedbp.QuantizedModel):
-        figures["state_bytes"] = Interface.of(loaded.network).state_bytes
+    result = fixedbp.inspect(model, target=target, optimize=optimize, max_ram=max_ram)
+    figures, loaded, plan = result.figures, result.model, result.plan
     outcome = Outcome(figures)
     kind = f"{figures['kind']} {figures['task']}".removesuffix(" unknown")
     kind = kind if figures["has_plain_ends"] else figures["kind"]
@@ -43,8 +36,7 @@ def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Out
         + f" ({figures['split']})" * bool(figures["split"])
     )
     say_layers(outcome, figures, all_layers=True)
-    if isinstance(loaded, fixedbp.QuantizedModel):
-        plan = make_plan(loaded, core, optimize, max_ram)
+    if plan:
         outcome.say(figures["error_bound_statement"], "")
         outcome.say(
             f"Kernels on {target}, for {optimize}, "
@@ -52,13 +44,6 @@ def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Out
         )
         rows = []
         for entry, layer in zip(figures["layers"], plan.kernels, strict=True):
-            entry |= {
-                "kernel": layer.name,
-                "walk": layer.traversal,
-                "estimated_instructions": round(plan.cost_of(layer.number)),
-                "bands": plan.calls_of(layer.number).total(),
-                "live_bytes": plan.workspace.live_bytes(layer.number),
-            }
             tiles = f", in {entry['bands']} row tiles" * plan.is_tiled(layer.number)
             instructions, live = (f"{entry[k]:,}" for k in ("estimated_instructions", "live_bytes"))
             if len(plan.kernels) > MOST_LAYERS:
@@ -70,7 +55,6 @@ def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Out
                 )
         if rows:
             outcome.table(["layer", "kernel", "instructions, about", "workspace bytes"], rows)
-        figures["workspace_bytes"] = plan.workspace.bytes
         where = "static" if plan.stack.has_static_workspace else "on the stack"
         outcome.say(
             f"Workspace: {plan.workspace.bytes:,} bytes, {where} unless the caller gives it"

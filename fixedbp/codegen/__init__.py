@@ -27,7 +27,7 @@ _SKETCH_RAM = 350  # and for Serial's buffers, the classes' names and the stack
 
 
 def emit_c(
-    model: QuantizedModel | PathLike,
+    model: QuantizedModel | PathLike | bytes,
     out: PathLike,
     *,
     name: str = "model",

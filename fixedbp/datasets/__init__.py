@@ -1,6 +1,7 @@
 """Reading data. Each format is one module with a `load(path, options)`."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedbp import files, limits
-from fixedbp.datasets import arrays, folders, idx, labels, recordings, splits, tree
+from fixedbp.datasets import arrays, data_frames, folders, idx, labels, recordings, splits, tree
 from fixedbp.datasets.dataset import Dataset, Part
 from fixedbp.datasets.exports import edge_impulse, sensors, ucr
+from fixedbp.datasets.in_memory import Gathered, gather
 from fixedbp.datasets.options import ReadOptions
 from fixedbp.datasets.recordings import sources
 from fixedbp.datasets.tree import DataFile, Tree
@@ -20,11 +22,11 @@ from fixedbp.files import PathLike, check_file
 from fixedbp.frontends.pictures.decode import SUFFIXES
 
 Data: TypeAlias = (
-    PathLike | Dataset | NDArray[Any] | list[Any] | tuple[Any, Any] | Mapping[str, Any]
+    PathLike | Dataset | Gathered | NDArray[Any] | Iterable[Any] | Callable[[], Iterable[Any]]
 )
-"""A path, an `x`, a pair `(x, y)`, or a mapping with the keys of a data .npz.
+"""A path, an `x`, a pair `(x, y)`, a mapping with a data .npz's keys, a data frame or a loader.
 
-An `x` is an array of samples, or a list or mapping with such an array for each input.
+An `x` is an array or tensor of samples, or a list or mapping with such an array for each input.
 """
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -37,15 +39,21 @@ def bundled(name: str) -> Path:
 def read(data: Data, options: ReadOptions) -> Dataset:
     if isinstance(data, Dataset):
         return data
-    if isinstance(data, tuple) and _is_pair(data, options):
-        return _checked(arrays.from_pair(*data, options), options)
-    if isinstance(data, np.ndarray | list | tuple):
-        return _checked(arrays.from_pair(data, None, options), options)
-    if isinstance(data, Mapping):
-        return _checked(arrays.from_mapping(data, options), options)
+    if not isinstance(data, str | os.PathLike):
+        return _checked(_of_objects(gather(data), options), options)
     path = Path(data)
     with about(path):
         return _checked(replace(_load(path, options), name=str(path)), options)
+
+
+def _of_objects(data: Any, options: ReadOptions) -> Dataset:
+    if isinstance(data, Gathered):
+        dataset = _of_objects(data.joined(options), options)
+        return replace(dataset, notes=(*data.notes, *dataset.notes))
+    if isinstance(data, Mapping):
+        return arrays.from_mapping(data, options)
+    x, y = data if isinstance(data, tuple) and _is_pair(data, options) else (data, None)
+    return (data_frames.load if data_frames.is_table(x) else arrays.from_pair)(x, y, options)
 
 
 def _is_pair(data: tuple[Any, ...], options: ReadOptions) -> bool:

@@ -55,6 +55,8 @@ def part(x: Any, y: Any, options: ReadOptions, notes: list[str], end: str = "") 
         names = listing(x)
         if not (x := tensors.named({name.lower(): each for name, each in x.items()}, options)):
             raise InputError(f"{names} are not the names of the model's inputs")
+    if (features := options.columns.features) and {*features} <= {*getattr(x, "columns", ())}:
+        x = x[list(features)]  # a data frame's columns go by their names
     is_each = tensors.are_inputs(x, options)
     x = tensors.rows(x, options, notes) if is_each else real_numbers(x, f"x{end}")
     if x.ndim == 0:

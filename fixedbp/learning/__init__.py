@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fixedbp import preprocessing
+from fixedbp import preprocessing, summaries
 from fixedbp.datasets import Data, ReadOptions
 from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike, check_file
@@ -47,9 +47,16 @@ class Learned:
     original_split: str | None
     """How that set was set aside."""
 
+    def __repr__(self) -> str:
+        scores = f"the score went from {self.fixed_curve[0]:.4g} to {self.fixed_curve[-1]:.4g}"
+        return summaries.indented(
+            f"Learned: in {self.steps:,} steps, {scores}; in float, to {self.float_curve[-1]:.4g}",
+            summaries.short(f"on {self.test_samples:,} test samples: {self.split}", 2),
+        )
+
 
 def learn(
-    model: QuantizedModel | PathLike,
+    model: QuantizedModel | PathLike | bytes,
     data: Data,
     options: Learning | None = None,
     *,

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from fixedbp import summaries
 from fixedbp.errors import InputError
 from fixedbp.frontends.conversion import Conversion
 from fixedbp.frontends.front_end import FrontEnd
@@ -27,6 +28,8 @@ from fixedbp.numeric.decision import Decision, FixedDecision
 
 Inputs: TypeAlias = Floats | Sequence[Floats]
 """Samples in the user's units: flat, in the model's shape, or as one array for each input."""
+
+_NOTES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,9 @@ class Model:
         )
         if any(ports and [port.size for port in ports] != sizes for ports, sizes in sides):
             raise InputError("the shapes of the inputs or outputs do not fit the network")
+
+    def __repr__(self) -> str:
+        return summaries.indented(f"Model: float, {_gist(self)}", *_ends(self), *_notes(self))
 
     @property
     def inputs(self) -> int:
@@ -184,6 +190,16 @@ class QuantizedModel:
     """Set if the integers are an integer file's. The float model is then what they stand for."""
     original: "QuantizedModel | None" = None
     """The integer file's own model, if this is that quantized anew."""
+
+    def __repr__(self) -> str:
+        source, formats = self.source, self.network.input_side.formats
+        return summaries.indented(
+            f"QuantizedModel: {_gist(source)}, {self.constant_bytes:,} bytes of constants",
+            *_ends(source),
+            summaries.short(f"input format: {'; '.join(each.describe() for each in formats)}"),
+            self.options and summaries.short(f"quantized with {self.options}"),
+            *_notes(source),
+        )
 
     @property
     def source_file(self) -> SourceFile | None:
@@ -306,6 +322,28 @@ def anomaly_threshold(model: Model | QuantizedModel) -> float:
         return float(model.anomaly_threshold / 10.0**model.score.decimals)
     assert model.head.threshold
     return model.head.threshold
+
+
+def _gist(model: Model) -> str:
+    layers = len(model.network.nodes)
+    return f"{layers:,} layer{'s' * (layers > 1)}, {model.network.weights:,} weights"
+
+
+def _ends(model: Model) -> list[str]:
+    shapes = [port.shape for port in model.front.ports] or [model.front.shape]
+    takes = " and ".join("x".join(map(str, shape)) for shape in shapes)
+    task = model.head.task or "task unknown"
+    classes = f" of {', '.join(model.classes)}" if model.classes and model.head.task else ""
+    kept = (len(each or ()) for each in (model.calibration, model.test))
+    return [
+        summaries.short(f"{takes} inputs, {model.outputs:,} outputs; {task}{classes}"),
+        "keeps {:,} calibration inputs and {:,} test samples".format(*kept),
+    ]
+
+
+def _notes(model: Model) -> list[str]:
+    notes = [summaries.short(f"note: {note}", 2) for note in model.history.notes[:_NOTES_SHOWN]]
+    return summaries.first_of(notes, len(model.history.notes), "notes")
 
 
 def _rows(x: Inputs, front: FrontEnd) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fixedbp import preprocessing
 from fixedbp.chips import chip_named
-from fixedbp.datasets import Data, ReadOptions
+from fixedbp.datasets import Data, ReadOptions, gather
 from fixedbp.errors import InputError
 from fixedbp.files import PathLike
 from fixedbp.frontends.pictures import Resize
@@ -60,7 +60,7 @@ def quantize(
     background: Sequence[str] | None = None,
     read_options: ReadOptions | None = None,
 ) -> QuantizedModel:
-    """Quantize a model, a model file or a fitted scikit-learn model.
+    """Quantize a model, or whatever `load` takes.
 
     Give at most one of `q`, `bits`, `max_bytes` and `max_error`. With none, an integer file
     keeps its integers, and so does a model trained with `max_bytes`.
@@ -72,6 +72,7 @@ def quantize(
     """
     request = Request(None if q is None else Format.parse(q), bits, max_bytes, max_error)
     device = chip_named(chip) if chip else None
+    data = gather(data, takes_some=True)
     loaded = load_exact(opened := load(model, data=data))
     if state and (front := float_model(loaded).front).ports and not front.scaling.is_identity:
         raise InputError("--state cannot tie inputs that have units: quantize the original file")

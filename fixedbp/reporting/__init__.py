@@ -1,6 +1,8 @@
 """The report of float against fixed: figures, and one self-contained HTML page."""
 
+import os
 from dataclasses import asdict, dataclass, replace
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from fixedbp import preprocessing
+from fixedbp import preprocessing, summaries
 from fixedbp.checking.bench import Benchmark
 from fixedbp.codegen.plan.choosing import make_plan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Plan
 from fixedbp.codegen.targets import target_named
-from fixedbp.datasets import Data, ReadOptions
+from fixedbp.datasets import Data, ReadOptions, gather
 from fixedbp.errors import about
 from fixedbp.files import PathLike, bundled, write_files
 from fixedbp.frontends.pictures import Resize
@@ -47,9 +49,19 @@ class Report:
     """What `fixedbp report --json` prints. "ok" is false if the fixed model has lost much."""
     html: str
 
+    def __repr__(self) -> str:
+        return f"Report: {summaries.short(self.figures['verdict'], 4)}"
+
+    def _repr_html_(self) -> str:
+        """For a notebook. A frame keeps the page's styles to itself, and runs no script."""
+        return (
+            f'<iframe srcdoc="{escape(self.html)}" sandbox title="fixedbp\'s report" '
+            'style="width: 100%; height: 45rem; border: 0"></iframe>'
+        )
+
 
 def report(
-    model: QuantizedModel | PathLike,
+    model: QuantizedModel | PathLike | bytes,
     data: Data | None = None,
     *,
     out: PathLike | None = None,
@@ -63,7 +75,7 @@ def report(
     read_options: ReadOptions | None = None,
 ) -> Report:
     """Compare on `data`, by default the model's own test set, and write the page to `out`."""
-    loaded = load_quantized(model, data)
+    loaded = load_quantized(model, data := gather(data))
     loaded = replace(loaded, source=preprocessing.with_resets(loaded.source, reset_every))
     if data is None:
         figures, comparison = describe(loaded), Comparison.on_model_data(loaded)
@@ -75,7 +87,7 @@ def report(
         figures = describe(comparison.model) | {"fingerprint": f"{loaded.fingerprint:08X}"}
     figures = with_comparison(figures, comparison)
     figures["targets"] = [asdict(cost) for cost in benchmark.targets] if benchmark else []
-    if not benchmark and not isinstance(model, QuantizedModel):
+    if not benchmark and isinstance(model, str | os.PathLike):
         figures["targets"] = costs.recall(Path(model), loaded)
 
     problem, seen, plan = None, list[Seen](), make_plan(loaded, target_named("portable"))

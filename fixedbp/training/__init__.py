@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def train(
     momentum: float = 0.9,
     threshold: float | None = None,
     seed: int = 0,
-    init: Model | QuantizedModel | PathLike | None = None,
+    init: Model | QuantizedModel | PathLike | Any = None,
     read_options: ReadOptions | None = None,
     on_epoch: Callable[[int, int, float], None] | None = None,
 ) -> Model:
@@ -69,7 +69,8 @@ def train(
     effort = Effort(recipe, epochs, rate, momentum, threshold, on_epoch)
     rng = np.random.default_rng(seed)
     device = chip_named(chip) if chip else None
-    initial = float_model(load(init)) if init else None
+    data = datasets.gather(data)
+    initial = None if init is None else float_model(load(init, data=data))
     model = initial and design.checked(preprocessing.with_head(initial, task))
     task = task or (model.head.task if model and model.head.anomaly else None)
     if false_alarms is not None and task != "anomaly":

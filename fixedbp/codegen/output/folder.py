@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from fixedbp import summaries
 from fixedbp.errors import InputError
 from fixedbp.files import check_writable, write_files
 
@@ -21,6 +22,10 @@ class Emitted:
     target: str = ""
     written: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        files = summaries.short(", ".join(path.name for path in self.written), 3)
+        return summaries.indented(f"Emitted for {self.target}: {files}", *self.notes)
 
 
 def is_ours(path: Path) -> bool:
