@@ -130,7 +130,7 @@ def predict(
     )
     stated = preprocessing.with_resets(source, reset_every)
     notes = list(stated.history.notes[len(source.history.notes) :])
-    if (every := source.front.reset_every) and not reset_every:
+    if (every := source.front.reset_every) and not stated.front.reset_every:
         notes.append(
             f"Each file is one sequence, though the model was quantized with --reset-every {every}."
         )

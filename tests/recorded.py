@@ -6,11 +6,26 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from support import quantize, random_model
+from support import quantize, random_model, run
 
 import fixedbp
 from fixedbp import datasets, preprocessing
 from fixedbp.numeric.scaling import Scaling
+
+LISTENER = """
+#include <stdio.h>
+#include "model_stream.h"
+int main(void) {
+    static model_listener_t listener;
+    int16_t reading[MODEL_CHANNELS];
+    model_listener_init(&listener);
+    for (long end = 1; fread(reading, sizeof reading, 1, stdin) == 1; ++end) {
+        const int event = model_listen_block(&listener, reading, 1);
+        if (event >= 0) printf("%d %ld\\n", event, end);
+    }
+    return 0;
+}
+"""
 
 
 def swings(count, hertz, rate=50, seed=0):
@@ -105,6 +120,17 @@ def voice(count=6000, seed=0, rate=16000):
 def wav(samples, name="voice.wav", rate=16000):
     soundfile.write(name, samples, rate)
     return name
+
+
+def heard_in_c(model, recordings):
+    """For each one's 16-bit readings, the class and the time of each event."""
+    fixedbp.emit_c(model, "out", force=True)
+    run("gcc", "-Iout", write("listen.c", LISTENER), "out/model.c", "out/model_stream.c")
+    for readings in recordings:
+        readings.astype(np.int16).tofile("readings")
+        with Path("readings").open("rb") as given:
+            lines = map(str.split, run("./a.out", stdin=given).splitlines())
+        yield [(int(index), int(end) / model.source.front.signal.rate) for index, end in lines]
 
 
 CASES = {

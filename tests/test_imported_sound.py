@@ -8,26 +8,13 @@ import numpy as np
 import pytest
 import soundfile
 from pymicro_features import MicroFrontend
-from recorded import imported, recipe, voice, wav, write
+from recorded import heard_in_c, imported, recipe, voice, wav, write
 from support import SANITIZED, STRICT, assert_c_is_exact, needs, quantize, run, toolchain
 
 import fixedbp
 from fixedbp.frontends.signals import micro
 
-LISTENER = """
-#include <stdio.h>
-#include "model_stream.h"
-int main(void) {
-    static model_listener_t listener;
-    int16_t block[160];
-    model_listener_init(&listener);
-    for (long end = 160; fread(block, sizeof block, 1, stdin) == 1; end += 160) {
-        const int event = model_listen_block(&listener, block, 160);
-        if (event >= 0) printf("%d %ld\\n", event, end);
-    }
-    return 0;
-}
-"""
+WORDS = {"yes": 9, "silence": 10, "noise": 11}
 LIBROSA = {"sr": 16000, "n_fft": 256, "hop_length": 100, "n_mels": 20}
 RECIPES = {
     "micro": ((4, 40), None),
@@ -160,16 +147,6 @@ def test_a_model_file_keeps_its_front_end():
         assert fixedbp.load("saved.npz").source.front.signal == model.source.front.signal
 
 
-def heard_in_c(model, clips):
-    fixedbp.emit_c(model, "out")
-    run("gcc", "-Iout", write("listen.c", LISTENER), "out/model.c", "out/model_stream.c")
-    for clip in clips:
-        soundfile.read(clip, dtype="int16")[0].tofile("samples")
-        with Path("samples").open("rb") as samples:
-            lines = run("./a.out", stdin=samples).splitlines()
-        yield [(int(index), int(end) / 16000) for index, end in map(str.split, lines)]
-
-
 @pytest.mark.parametrize(
     "manifest",
     [
@@ -182,7 +159,8 @@ def test_a_wake_word_fires_as_on_its_device(manifest, real_data):
     manifest = real_data / "recurrent" / manifest
     model, expected = fixedbp.quantize(manifest), np.load(manifest.with_name("expected.npz"))
     clips = sorted((real_data / "recurrent" / "speech").glob("*.wav"))
-    for clip, events in zip(clips, heard_in_c(model, clips), strict=True):
+    sounds = (soundfile.read(clip, dtype="int16")[0] for clip in clips)
+    for clip, events in zip(clips, heard_in_c(model, sounds), strict=True):
         results = fixedbp.predict(model, clip)
         assert len(events) == expected[f"{clip.stem}.fires"]
         assert events == [(each.index, each.seconds) for each in results.events]
@@ -227,3 +205,10 @@ def test_micro_speech_hears_yes_and_no(real_data, cli):
     events = cli.json("predict", "quantized.npz", *sorted(folder.glob("*1000ms.wav")))["events"]
     found = [(Path(each["name"]).name, each["label"]) for each in events]
     assert found == [("no_1000ms.wav@0", "no"), ("yes_1000ms.wav@0", "yes")]
+
+
+def test_kws_hears_yes(real_data):
+    """Its float model takes the "no" of these clips for "go", with float features too."""
+    model = fixedbp.quantize(real_data / "cnn" / "kws" / "model_int8.tflite", features="kws")
+    clips = (real_data / "recurrent" / "micro_speech" / f"{word}_1000ms.wav" for word in WORDS)
+    assert [each.index for each in fixedbp.predict(model, *clips)] == [*WORDS.values()]

@@ -135,10 +135,11 @@ def listener_calls(
         return
     readings, codes = _pushed(model, values)
     readings, rows = readings.astype("<i4" if function == LISTEN else "<i2"), codes.astype(np.int64)
+    resets = None if model.source.remembers else np.full(len(rows), True)
     scores = listener.scores(
         model.score_codes(rows) > model.anomaly_threshold
         if model.source.head.anomaly
-        else model.network.last_accumulators(rows)
+        else model.network.last_accumulators(rows, resets)
     )
     events, heard = listener.events(scores), np.vstack([0 * scores[0], scores]).astype("<u2")
     yield Invocation(WAKE, f"{name}@0")

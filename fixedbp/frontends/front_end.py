@@ -43,6 +43,11 @@ class FrontEnd:
                 f"pictures, but the model takes {'x'.join(map(str, self.shape))} values"
             )
         if signal := self.signal:
+            if self.reset_every not in (None, 1):
+                raise InputError(
+                    "a stream resets its state for each window or never: give --reset-every 1, "
+                    "or leave it out"
+                )
             ends = np.array([self.scaling.offset, self.scaling.unit])
             fits = math.prod(self.shape) == math.prod(signal.shape)
             if not fits or np.ptp(signal.by_frame(ends), axis=1).any():

@@ -83,4 +83,4 @@ class Listener:
 
     def events(self, scores: Ints) -> list[int]:
         """What `model_listen` gives at the end of each window of one stream."""
-        return list(self.rule.events(scores, has_state=bool(self.model.network.states)))
+        return list(self.rule.events(scores, has_state=float_model(self.model).remembers))

@@ -103,6 +103,11 @@ class Model:
         return self.head.classes
 
     @property
+    def remembers(self) -> bool:
+        """Whether an answer depends on the calls before it."""
+        return bool(self.network.states) and self.front.reset_every != 1
+
+    @property
     def calibration(self) -> Samples | None:
         return self.data.calibration
 

@@ -66,14 +66,14 @@ def with_features(
 
 def _stride(model: Model, frames: int, hop: int, stride: int | None, default: int) -> int:
     """A network with state must get each frame once."""
-    if model.network.states and stride not in (None, frames * hop):
+    if model.remembers and stride not in (None, frames * hop):
         raise InputError(
             f"the model keeps state, so each call takes the next {frames * hop:,} readings: "
-            "leave out --stride"
+            "leave out --stride or, if each window starts afresh, give --reset-every 1"
         )
     if stride and stride % hop:
         raise InputError(f"--stride {stride} cannot be cut into frames: give a multiple of {hop}")
-    return frames * hop if model.network.states else stride or default
+    return frames * hop if model.remembers else stride or default
 
 
 def _sound_stride(model: Model, frames: int, hop: int, rate: float, stride: int | None) -> int:
@@ -138,10 +138,9 @@ def _micro(
     model: Model, opened: Model | QuantizedModel, step: int | None, stride: int | None
 ) -> Signal:
     frames, is_transposed = model.front.frames_of(micro.BANDS)
-    has_state = bool(model.network.states)
-    if not step and has_state and stride and not stride % frames:
+    if not step and model.remembers and stride and not stride % frames:
         hop = stride // frames
-    elif step := step or _USUAL_MICRO_STEPS.get((frames, has_state)):
+    elif step := step or _USUAL_MICRO_STEPS.get((frames, model.remembers)):
         hop = step * micro.RATE // 1000
     else:
         raise InputError(
@@ -173,7 +172,7 @@ def with_labels_of(model: Model, dataset: Dataset) -> tuple[Model, Dataset]:
     signal, head = model.front.signal, model.head
     if not signal or not dataset.for_testing.is_recordings or head.anomaly:
         return model, dataset
-    if not head.classes or (signal.is_sound and model.network.states):
+    if not head.classes or (signal.is_sound and model.remembers):
         return model, dataset.with_parts(lambda part: replace(part, y=None))
     if head.is_named:
         return model, dataset

@@ -27,6 +27,9 @@ from fixedbp.preprocessing.windows import unlike_training, windows
 
 _MOST_REVERSED_SHARE = 0.02
 
+_FOR_SOUND = "--features micro or --features RECIPE.toml"
+_FOR_LOGS = "--features raw, and --stride for the readings between windows"
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -80,8 +83,7 @@ def read_for(
         if part.is_recordings and not model.front.signal:
             raise InputError(
                 "these are recordings, but the model does not say what its features are: give "
-                "`fixedbp quantize` "
-                + ("--features micro or RECIPE.toml" if part.x[0].is_sound else "--features raw")
+                "`fixedbp quantize` " + (_FOR_SOUND if part.x[0].is_sound else _FOR_LOGS)
             )
         if is_checked and (problem := unlike_training(model, part)):
             option = keep_option(model.front.columns)

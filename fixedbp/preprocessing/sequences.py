@@ -28,7 +28,9 @@ def with_resets(model: Model, every: int | None) -> Model:
         return replace(kept, resets=_every(kept.resets, np.arange(len(kept)), every))
 
     model = model.with_data(calibration=cut(model.calibration), test=cut(model.test))
-    return model.with_front(reset_every=every)
+    # A stream's C resets its state itself, so there the choice stays with the model.
+    kept = model.front.reset_every if model.front.signal else None
+    return model.with_front(reset_every=every or kept)
 
 
 def resets_of(model: Model, part: Part) -> Mask | None:

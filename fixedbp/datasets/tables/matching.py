@@ -22,7 +22,7 @@ def match(cells: Cells, stated: Stated, options: ReadOptions) -> Roles:
     trained = list(as_trained(cells, stated, options.columns, fit.width))
     layouts = trained + list(_possible(cells, stated, fit))
     if not layouts:
-        raise InputError(_misfit(cells, stated, fit.width))
+        raise InputError(_misfit(cells, stated, fit))
     if not any(map(fit.has_right_kinds, layouts)):
         return layouts[0]  # Reading it names the cell that is wrong.
     # Each test rules out the layouts that fail it, unless all do.
@@ -120,10 +120,12 @@ def _possible(cells: Cells, stated: Stated, fit: ModelFit) -> Iterator[Roles]:
                     yield Roles([n for n in rest if n not in targets], targets, unused)
 
 
-def _misfit(cells: Cells, stated: Stated, width: int) -> str:
-    count = len(stated.free)
+def _misfit(cells: Cells, stated: Stated, fit: ModelFit) -> str:
+    count, width = len(stated.free), fit.width
     if count < width:
-        return f"it has {count} features a sample, but the model takes {width}"
+        is_log = any(1 < n < width and count - n in (0, 1) for n in fit.model.front.shape)
+        hint = ": for windows of its rows, give `fixedbp quantize` --stride" * is_log
+        return f"it has {count} features a sample, but the model takes {width}{hint}"
     return (
         f"it has {count} columns ({labels.listing(map(cells.sheet.name, stated.free))}), but the "
         f"model takes {width}: name the others with --ignore-column and --target-column"
