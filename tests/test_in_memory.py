@@ -75,6 +75,12 @@ def test_other_objects_are_refused_by_name(model):
             fixedbp.predict(model, data)
 
 
+def test_run_refuses_rows_of_another_width(model):
+    for each in model, fixedbp.quantize(model, data=X, bits=8):
+        with pytest.raises(fixedbp.InputError, match="the model takes 4"):
+            each.run(X[:, :1])
+
+
 def test_lists_and_generators_of_samples_or_batches(model):
     def representative():
         row = np.empty((1, 4), np.float32)

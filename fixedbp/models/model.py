@@ -341,7 +341,7 @@ def _ends(model: Model) -> list[str]:
     classes = f" of {', '.join(model.classes)}" if model.classes and model.head.task else ""
     kept = (len(each or ()) for each in (model.calibration, model.test))
     return [
-        summaries.short(f"{takes} inputs, {model.outputs:,} outputs; {task}{classes}"),
+        summaries.short(f"takes {takes}, gives {model.outputs:,}; {task}{classes}"),
         "keeps {:,} calibration inputs and {:,} test samples".format(*kept),
     ]
 
@@ -353,4 +353,4 @@ def _notes(model: Model) -> list[str]:
 
 def _rows(x: Inputs, front: FrontEnd) -> Floats:
     x = side_by_side(x, front)
-    return as_rows(x, front) if x.ndim > 2 else x
+    return as_rows(x, front) if x.ndim > 1 else x
