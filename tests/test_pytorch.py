@@ -48,12 +48,20 @@ def test_a_module_takes_its_shape_from_a_loader_and_stays_as_it_was(torch, capfd
         x.clone().requires_grad_(),
         list(x),
         (x, y),
+        [x, y],
+        list(utils.DataLoader(utils.TensorDataset(x), 7)),
         utils.TensorDataset(x, y),
         utils.DataLoader(x, 7, sampler=range(40)),
         list(utils.DataLoader(utils.TensorDataset(x, y), 7)),
     ):
         assert np.array_equal([each.outputs for each in fixedbp.predict(fixed, data)], expected)
     assert len(fixedbp.predict(fixed, x.bfloat16())) == 40
+
+
+def test_the_module_tells_a_generators_samples_from_batches(torch):
+    module, x = torch.nn.Conv2d(1, 2, 3), torch.randn(6, 1, 4, 5)
+    for items in x, x.split(1):
+        assert fixedbp.load(module, data=iter(items)).front.shape == (1, 4, 5)
 
 
 def test_a_module_with_two_inputs_and_a_recurrent_layer(torch):
@@ -102,6 +110,7 @@ def test_what_cannot_be_followed_is_refused(torch):
         (plain, x, r"samples are shaped \(2,\) \(mat1"),
         (counting := Counting(2, 2), x, "answers differently"),
         (Branching(2, 2), x, "cannot export"),
+        (torch.nn.GRU(2, 3), torch.randn(4, 5, 2), "batch_first=True"),
     ):
         with pytest.raises(fixedbp.InputError, match=cause):
             fixedbp.quantize(module, data=data)

@@ -52,13 +52,16 @@ def _of_objects(data: Any, options: ReadOptions) -> Dataset:
         return replace(dataset, notes=(*data.notes, *dataset.notes))
     if isinstance(data, Mapping):
         return arrays.from_mapping(data, options)
-    x, y = data if isinstance(data, tuple) and _is_pair(data, options) else (data, None)
+    x, y = data if isinstance(data, tuple | list) and _is_pair(data, options) else (data, None)
     return (data_frames.load if data_frames.is_table(x) else arrays.from_pair)(x, y, options)
 
 
-def _is_pair(data: tuple[Any, ...], options: ReadOptions) -> bool:
+def _is_pair(data: tuple[Any, ...] | list[Any], options: ReadOptions) -> bool:
     """Whether it is `(x, y)`, and not an array for each input."""
     ports = options.model.front.ports if options.model else ()
+    if isinstance(data, list):  # as a DataLoader's batch is; samples would be shaped alike
+        x, y = (getattr(each, "shape", ()) for each in data) if len(data) == 2 else ((), ())
+        return not ports and x != y and x[:1] == y[:1]
     if len(data) != 2 or not ports or not isinstance(data[0], np.ndarray):
         return len(data) == 2
     return bool(data[0].shape[-1:] == (options.inputs,))

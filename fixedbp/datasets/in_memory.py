@@ -77,11 +77,12 @@ def gather(data: Any, *, takes_some: bool = False) -> Any:
 
 
 def _is_list_of_items(data: Any) -> bool:
-    """Whether it is like `list(loader)`, whose items are too unlike inside to be samples."""
+    """Whether it is like `list(loader)`: of pairs of tensors, or of arrays that are unlike."""
     first = data[0] if isinstance(data, list) and data else None
     if not (isinstance(first, tuple | list) and first and getattr(first[0], "shape", None)):
         return False
-    return len({tuple(getattr(each, "shape", ())) for each in first}) > 1
+    is_collated = len(first) <= 2 and hasattr(first[0], "detach")
+    return is_collated or len({tuple(getattr(each, "shape", ())) for each in first}) > 1
 
 
 def _as_arrays(value: Any) -> Any:
@@ -144,7 +145,7 @@ def _by_index(loader: Any) -> tuple[int, Callable[[int], Any]] | None:
         return len(loader), lambda n: loader.collate_fn(
             [loader.dataset[index] for index in samples[n * size : (n + 1) * size]]
         )
-    is_stream = any(each.__name__ == "IterableDataset" for each in type(loader).__mro__)
+    is_stream = _is_torchs(loader, "IterableDataset")
     if hasattr(loader, "__getitem__") and hasattr(loader, "__len__") and not is_stream:
         return len(loader), loader.__getitem__
     return None
@@ -155,7 +156,11 @@ def _gives_batches(loader: Any) -> bool | None:
         return True
     if hasattr(loader, "element_spec"):  # tf.data leaves a batch's length open
         return True if next(_leaves(loader.element_spec)).shape[:1].as_list() == [None] else None
-    return False if "torch" in packages_of(loader) and not isinstance(loader, Iterable) else None
+    return False if _is_torchs(loader, "Dataset") else None
+
+
+def _is_torchs(thing: object, base: str) -> bool:
+    return any(each.__name__ == base and "torch" in each.__module__ for each in type(thing).__mro__)
 
 
 def _item(item: Any) -> Any:

@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
+from fixedbp.datasets.in_memory import Gathered, gather
 from fixedbp.errors import InputError
 from fixedbp.importers.lengths import Length
 
@@ -24,7 +26,7 @@ def export(original: nn.Module, length: Length, path: Path) -> None:
     with _quietly(), torch.random.fork_rng(devices=[]), torch.no_grad():
         with _blaming("the module cannot be copied"):
             module = _copy(original).cpu().float().eval()
-        shapes = length.shapes(_input_names(module)) or _row(module, length)
+        shapes = _shapes(module, length)
         examples = tuple(torch.rand(1, *shape) for shape in shapes)
         sample = " and ".join(map(str, shapes))
         with _blaming(
@@ -38,6 +40,11 @@ def export(original: nn.Module, length: Length, path: Path) -> None:
             raise InputError(
                 "in eval mode, the module answers differently to the same input. Pass any state "
                 "in and out, to tie it with state=, and give dropout training=self.training"
+            )
+        if _keeps_samples_apart(module, shapes) is False:
+            raise InputError(
+                "the module's answer for one sample depends on the others along its input's first "
+                "axis, which must be the batch. An LSTM or attention needs batch_first=True"
             )
         is_script = isinstance(module, torch.jit.ScriptModule)  # only the older exporter reads it
         with _blaming("PyTorch cannot export the module to ONNX"):
@@ -62,6 +69,29 @@ def _input_names(module: Any) -> list[str]:
     parameters = inspect.signature(module.forward).parameters.values()
     needed = (p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL)
     return [each.name for each in needed] or ["x"]
+
+
+def _shapes(module: nn.Module, length: Length) -> list[tuple[int, ...]]:
+    """A generator's (1, 8, 8) may be a batch or a sample, and only the module can tell."""
+    names, data = _input_names(module), gather(length.data, takes_some=True)
+    likely = replace(length, data=data).shapes(names) or _row(module, length)
+    is_open = isinstance(data, Gathered) and data.are_batches is None
+    if not is_open or _keeps_samples_apart(module, likely):
+        return likely
+    whole = replace(length, data=replace(data, are_batches=False, items=data.items[:1]))
+    other = whole.shapes(names)
+    return other if other and _keeps_samples_apart(module, other) else likely
+
+
+def _keeps_samples_apart(module: nn.Module, shapes: list[tuple[int, ...]]) -> bool | None:
+    """None if it takes no batch of two. Outputs may have the batch along any axis."""
+    batch = tuple(torch.rand(2, *shape) for shape in shapes)
+    changed = tuple(torch.cat([-each[:1], each[1:]]) for each in batch)
+    try:
+        pairs = zip(_outputs(module, batch), _outputs(module, changed), strict=True)
+        return all(2 * a.isclose(b, equal_nan=True).sum() >= a.numel() for a, b in pairs)
+    except Exception:
+        return None
 
 
 def _row(module: nn.Module, length: Length) -> list[tuple[int, ...]]:
