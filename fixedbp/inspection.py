@@ -39,6 +39,7 @@ def inspect(
     target: str = "portable",
     optimize: Optimize = "speed",
     max_ram: int | None = None,
+    max_flash: int | None = None,
     data: Data | None = None,
 ) -> Inspection:
     """A quantized model is also planned for `target`. `data` gives a shape that it leaves open."""
@@ -46,7 +47,7 @@ def inspect(
     figures = describe(loaded)
     if not isinstance(loaded, QuantizedModel):
         return Inspection(figures, loaded)
-    plan = make_plan(loaded, core, optimize, max_ram)
+    plan = make_plan(loaded, core, optimize, max_ram, max_flash=max_flash)
     figures["state_bytes"] = Interface.of(loaded.network).state_bytes
     figures["workspace_bytes"] = plan.workspace.bytes
     for entry, layer in zip(figures["layers"], plan.kernels, strict=True):

@@ -18,7 +18,7 @@ from support import HOOKS, STRICT, toolchain, with_flags
 import fixedbp
 from fixedbp.checking.calls import Function, Invocation, differences
 from fixedbp.checking.worst_case import Time, kernel_worst_case
-from fixedbp.codegen.kernels import candidates
+from fixedbp.codegen.kernels import candidates, upgrades
 from fixedbp.codegen.output.render import render
 from fixedbp.codegen.plan.arena import plan_workspace
 from fixedbp.codegen.plan.buffers import overlaps, scratch_buffers
@@ -83,7 +83,8 @@ def best_runs(target, cases, names=(), optimize="speed"):
     """For each Case or Trial its best kernel, or the best that has one of these names."""
     runs = []
     for number, each in enumerate(map(trial, cases), 1):
-        every = candidates(each.spec(number, target, optimize))
+        spec = each.spec(number, target, optimize)
+        every = upgrades(spec) * bool(names) + candidates(spec)
         wanted = [kernel for kernel in every if not names or kernel.name in names]
         assert wanted, f"none of {names} accepts {each.name}"
         runs.append(Run(each, wanted[0]))

@@ -98,6 +98,7 @@ def bench(
     prepare: bool = True,
     optimize: Optimize = "speed",
     max_ram: int | None = None,
+    max_flash: int | None = None,
     clock_mhz: float | None = None,
     flash: int | None = None,
     ram: int | None = None,
@@ -115,7 +116,7 @@ def bench(
     if chip:
         found = chip_named(chip)
         check_target(found, *targets)
-        plan = plan_for_chip(model, found, optimize, max_ram, learn, prepare)
+        plan = plan_for_chip(model, found, optimize, max_ram, learn, prepare, max_flash=max_flash)
         found = replace(found, flash=flash or found.flash, ram=ram or found.ram)
         target = replace(plan.target.on_chip(clock_mhz, None, None), chip=found)
         toolchain = Toolchain.find(target, compiler)
@@ -129,7 +130,13 @@ def bench(
             toolchain = Toolchain.find(target, compiler)
             # The code is what emit-c writes, whatever is said here about the memories.
             plan = make_plan(
-                model, target_named(target.name), optimize, max_ram, prepare=prepare, learn=learn
+                model,
+                target_named(target.name),
+                optimize,
+                max_ram,
+                max_flash=max_flash,
+                prepare=prepare,
+                learn=learn,
             )
             result.targets.append(_measured(replace(plan, target=target), toolchain, level))
         except (MissingToolError, DoesNotFitError) as error:
@@ -169,6 +176,7 @@ class _Bench:
         image = machine.image
         check_fit(target.name, "flash", image.flash_bytes, target.flash, "with its code")
 
+        self._meter.check_flash_limit(image.flash_bytes, self._plan.max_flash)
         self._meter.check(machine, checked)
         costs = self._meter.costs(machine, timed_calls)
         unlinked = len(self._plan.kernels) - machine.layers

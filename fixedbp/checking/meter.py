@@ -55,6 +55,15 @@ class Meter:
                 f"than was allowed for. Give a limit that is lower by {ram - max_ram:,}."
             )
 
+    def check_flash_limit(self, flash: int, max_flash: int | None) -> None:
+        """The plan allows for -O2 and -Os, and other flags may give more code."""
+        if max_flash and flash > max_flash:
+            raise DoesNotFitError(
+                f"Built by {self.toolchain.compiler.description} {self.level}, the network takes "
+                f"{flash:,} bytes of flash, which is past --max-flash {max_flash}: its code is "
+                f"larger than was allowed for. Give a limit that is lower by {flash - max_flash:,}."
+            )
+
     def stack(self, machine: "Machine", calls: Sequence[Invocation]) -> int:
         """A large network is not watched access by access, which would take minutes."""
         gauge = machine.watch if self.multiplies <= _MOST_WATCHED_MULTIPLIES else machine.paint

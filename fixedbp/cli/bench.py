@@ -40,6 +40,7 @@ _STREAM_ROWS = (
 @options.prepare
 @options.optimize
 @options.max_ram
+@options.max_flash
 @click.option(
     "--clock",
     type=options.POSITIVE,
@@ -78,8 +79,9 @@ def bench(
     outcome = Outcome(asdict(result))
     say_costs(outcome, outcome.data)
     fit = result.targets[0].fit
-    if fit and result.targets[0].optimize != choices["optimize"]:
-        outcome.note([smaller_note(fit.chip, PREPARE in fit.ram)])
+    if any(cost.optimize != choices["optimize"] for cost in result.targets):
+        chip, prepares = (fit.chip, PREPARE in fit.ram) if fit else (None, False)
+        outcome.note([smaller_note(chip, prepares, choices["max_flash"])])
     if fit and not fit.problem:
         outcome.say(f"The model fits the {fit.chip}.")
         outcome.say(*(f"  {use.describe(memory)}" for memory, use in fit.uses.items()))

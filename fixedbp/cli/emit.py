@@ -16,6 +16,7 @@ from fixedbp.cli.common import Outcome, command, unless_default
 @options.prepare
 @options.optimize
 @options.max_ram
+@options.max_flash
 @click.option(
     "--format",
     type=click.Choice(["plain", "cmake", "arduino", "platformio", "zephyr"]),

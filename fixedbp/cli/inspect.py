@@ -13,13 +13,18 @@ from fixedbp.cli.figures import MOST_LAYERS, say_layers
 @click.option("--target", default="portable", help="The core whose kernels to show.")
 @options.optimize
 @options.max_ram
-def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Outcome:
+@options.max_flash
+def inspect(
+    model: Path, target: str, optimize: Any, max_ram: int | None, max_flash: int | None
+) -> Outcome:
     """Show a model's layers, formats, ranges, bytes and kernels."""
     import fixedbp
     from fixedbp.datasets.labels import listing
     from fixedbp.models.model import float_model
 
-    result = fixedbp.inspect(model, target=target, optimize=optimize, max_ram=max_ram)
+    result = fixedbp.inspect(
+        model, target=target, optimize=optimize, max_ram=max_ram, max_flash=max_flash
+    )
     figures, loaded, plan = result.figures, result.model, result.plan
     outcome = Outcome(figures)
     kind = f"{figures['kind']} {figures['task']}".removesuffix(" unknown")
@@ -39,7 +44,7 @@ def inspect(model: Path, target: str, optimize: Any, max_ram: int | None) -> Out
     if plan:
         outcome.say(figures["error_bound_statement"], "")
         outcome.say(
-            f"Kernels on {target}, for {optimize}, "
+            f"Kernels on {target}, for {plan.optimize}, "
             f"with {plan.constant_bytes:,} bytes of constants as laid out:"
         )
         rows = []

@@ -68,6 +68,12 @@ max_ram = click.option(
     metavar="BYTES",
     help="The most for any function: workspace, stack and state, without your input and output.",
 )
+max_flash = click.option(
+    "--max-flash",
+    type=click.IntRange(1),
+    metavar="BYTES",
+    help="The most that model.c links, code and constants. It may be spent on speed.",
+)
 reset_every = click.option(
     "--reset-every",
     type=click.IntRange(1),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fixedbp.chips import chip_named
 from fixedbp.codegen.output import folder
-from fixedbp.codegen.output.chip import check_room, check_target, chip_notes, plan_for_chip
+from fixedbp.codegen.output.chip import check_room, check_target, fit_notes, plan_for_chip
 from fixedbp.codegen.output.earlier import Earlier, check_no_other_model_has
 from fixedbp.codegen.output.folder import Emitted
 from fixedbp.codegen.output.names import check_name
@@ -36,6 +36,7 @@ def emit_c(
     prepare: bool = True,
     optimize: Optimize = "speed",
     max_ram: int | None = None,
+    max_flash: int | None = None,
     format: str = "plain",
     learn: Learning | None = None,
     force: bool = False,
@@ -46,6 +47,7 @@ def emit_c(
     `chip` names the target too, and gives up speed to fit it.
     Without `prepare`, `model_prepare` is left out.
     `max_ram` limits the bytes of the workspace and the stack, in every function.
+    `max_flash` limits what model.c links, and is room that may be spent on speed.
     `force` replaces files that fixedbp did not write, and lets the folder's decimals change.
     """
     check_name(name)
@@ -56,13 +58,16 @@ def emit_c(
 
     def options(where: str) -> str:
         limit = f" --max-ram {max_ram}" if max_ram else ""
+        limit += f" --max-flash {max_flash}" if max_flash else ""
         where += " --no-prepare" * (not prepare)
         return f"--name {name} {where} --optimize {optimize} --format {format}{limit}"
 
     def sources_for(target: str, *others: str) -> Sources:
         try:
             core = target_named(target).within_stack(package.stack)
-            plan = make_plan(model, core, optimize, max_ram, prepare=prepare, learn=learn)
+            plan = make_plan(
+                model, core, optimize, max_ram, max_flash=max_flash, prepare=prepare, learn=learn
+            )
             made = Sources(plan, name, options(f"--target {target}"), format)
             if others and made.units:  # the sketch converts its readings
                 needed = made.plan.constant_bytes + made.units.constant_bytes + _SKETCH_BYTES
@@ -79,7 +84,9 @@ def emit_c(
     if chip:
         found = chip_named(chip)
         check_target(found, *filter(None, [target]))
-        plan = plan_for_chip(model, found, optimize, max_ram, learn, prepare, package.stack)
+        plan = plan_for_chip(
+            model, found, optimize, max_ram, learn, prepare, package.stack, max_flash
+        )
         check_room(plan, found)
         sources = Sources(plan, name, options(f"--chip {found.name}"), format)
     else:
@@ -108,7 +115,7 @@ def emit_c(
         force,
     )
     emitted.target = sources.plan.target.name
-    emitted.notes += notes + chip_notes(sources.plan, optimize)
+    emitted.notes += notes + fit_notes(sources.plan, optimize)
     emitted.notes += _stack_notes(sources.plan, prepare)
     return emitted
 

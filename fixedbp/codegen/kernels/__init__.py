@@ -14,11 +14,21 @@ def family(name: str) -> Family:
     return kernels
 
 
+def _every(spec: LayerSpec[Layer]) -> list[Kernel]:
+    names = "reference", *spec.core.families, "compact"
+    return [kernel for name in names for kernel in family(name)(spec)]
+
+
+def upgrades(spec: LayerSpec[Layer]) -> list[Kernel]:
+    """The kernels that are no candidates, as they spend memory. The fastest is first."""
+    every = [kernel for kernel in _every(spec) if kernel.spends_memory] if spec.has_code else []
+    return sorted(every, key=lambda kernel: kernel.cost.mean)
+
+
 def candidates(spec: LayerSpec[Layer]) -> list[Kernel]:
     """The best kernel for a layer; then the others from the fastest, for when that does not fit."""
     if not spec.has_code:
         return [view(spec)]
-    names = "reference", *spec.core.families, "compact"
-    every = [kernel for name in names for kernel in family(name)(spec)]
+    every = [kernel for kernel in _every(spec) if not kernel.spends_memory]
     best = min(every, key=lambda kernel: kernel.price)
     return [best, *sorted((each for each in every if each is not best), key=lambda k: k.time)]

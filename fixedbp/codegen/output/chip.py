@@ -28,13 +28,15 @@ def plan_for_chip(
     learn: Learning | None,
     prepare: bool,
     stack: int | None = None,
+    max_flash: int | None = None,
 ) -> Plan:
     """It goes by estimates, so that it needs no compiler. If nothing fits, it is the smallest."""
 
     def planned(optimize: Optimize) -> Plan:
         room = _room(model, chip, optimize, learn, prepare)
         target = target_of(chip).within_stack(stack)
-        return make_plan(model, target, optimize, max_ram, room, prepare=prepare, learn=learn)
+        asked = model, target, optimize, max_ram, room
+        return make_plan(*asked, max_flash=max_flash, prepare=prepare, learn=learn)
 
     plan = planned(optimize)
     if optimize == "size" or not any(plan.past_room):
@@ -55,18 +57,21 @@ def check_room(plan: Plan, chip: Chip) -> None:
         check_fit(chip.name, "RAM", needed, chip.ram, "for its constants and buffers")
 
 
-def smaller_note(chip: str, prepare: bool) -> str:
-    hint = " With --no-prepare, the network would have more room." * prepare
-    return f"Took --optimize size, to fit the {chip}: build it with -Os.{hint}"
+def smaller_note(chip: str | None, prepare: bool, max_flash: int | None) -> str:
+    limits = filter(None, [chip and f"the {chip}", max_flash and f"--max-flash {max_flash}"])
+    hint = " With --no-prepare, the network would have more room." * bool(chip and prepare)
+    return (
+        f"Took --optimize size, to fit {' and '.join(map(str, limits))}: build it with -Os.{hint}"
+    )
 
 
-def chip_notes(plan: Plan, asked: Optimize) -> list[str]:
-    if not (chip := plan.target.chip):
-        return []
-    notes = []
+def fit_notes(plan: Plan, asked: Optimize) -> list[str]:
+    chip, notes = plan.target.chip, []
     if plan.optimize != asked:
-        notes.append(smaller_note(chip.name, plan.callers.prepare))
-    if any(plan.past_room):
+        notes.append(
+            smaller_note(chip.name if chip else None, plan.callers.prepare, plan.max_flash)
+        )
+    if chip and any(plan.past_room):
         notes.append(f"It may not fit: `fixedbp bench --chip {chip.name}` measures it.")
     return notes
 

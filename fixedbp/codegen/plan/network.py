@@ -7,8 +7,10 @@ from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from typing import Literal, NamedTuple, TypeAlias
 
+from fixedbp.codegen.kernels import upgrades
 from fixedbp.codegen.plan.arena import Allocation, Buffer, Workspace, plan_workspace
 from fixedbp.codegen.plan.buffers import overlaps, scratch_buffers
+from fixedbp.codegen.plan.flash import code_bound
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.sharing import Section, Symbols
 from fixedbp.codegen.plan.stack import Callers, StackPlan
@@ -49,6 +51,7 @@ class Plan:
     whole_candidates: tuple[list[Kernel], ...] = ()
     tilings: tuple[Tiling, ...] = ()
     max_ram: int | None = None
+    max_flash: int | None = None
     room: Room | None = None
 
     @property
@@ -219,7 +222,7 @@ class Plan:
         return dict(zip(kernel.scratch, allocations, strict=True))
 
     def is_tiled(self, number: int) -> bool:
-        return any(number in tiling.schedule.tracks for tiling in self.tilings)
+        return bool(self._tiling_of(number))
 
     def calls_of(self, number: int) -> Counter[Kernel]:
         """A layer's functions, and how often an inference calls each."""
@@ -244,8 +247,17 @@ class Plan:
 
     def candidates(self, number: int) -> list[Kernel]:
         """What can take this layer's place, the best first."""
-        tiling = next((tiling for tiling in self.tilings if number in tiling.schedule.tracks), None)
+        tiling = self._tiling_of(number)
         return tiling.main_candidates(number) if tiling else self.whole_candidates[number - 1]
+
+    def upgrades(self, number: int) -> list[Kernel]:
+        """What else can, by spending memory."""
+        if tiling := self._tiling_of(number):
+            return tiling.candidates[number].upgrades(tiling.schedule.main_tile(number))
+        return upgrades(self.candidates(number)[0].spec)
+
+    def _tiling_of(self, number: int) -> Tiling | None:
+        return next((tiling for tiling in self.tilings if number in tiling.schedule.tracks), None)
 
     @property
     def front_layers(self) -> int:
@@ -283,6 +295,15 @@ class Plan:
         """An estimate."""
         return sum(section.code_bytes for section in self.sections)
 
+    @cached_property
+    def flash_bytes(self) -> int:
+        """A bound on all that model.c links."""
+        return self.constant_bytes + code_bound(self.model, self.sections, len(self.lookup_tables))
+
+    @property
+    def past_max_flash(self) -> int:
+        return max(0, self.flash_bytes - self.max_flash) if self.max_flash else 0
+
     @property
     def past_room(self) -> tuple[int, int]:
         """Bytes of RAM, and of flash."""
@@ -307,9 +328,10 @@ class Plan:
 
     @property
     def excess_flash(self) -> int:
-        """Bytes past the chip's flash or the model's own limit."""
+        """Bytes past the chip's flash or a limit: the model's own, or `max_flash`."""
         limits = (self.model.max_bytes, self.target.flash and self.target.flash - self.code_bytes)
-        return max([self.past_room[1], *(self.constant_bytes - limit for limit in limits if limit)])
+        past = (self.constant_bytes - limit for limit in limits if limit)
+        return max(self.past_room[1], self.past_max_flash, *past)
 
     def with_kernel(self, kernel: Kernel) -> "Plan":
         kernels = (kernel if old.number == kernel.number else old for old in self.kernels)

@@ -11,6 +11,7 @@ from functools import cached_property
 from fixedbp.codegen.plan.arena import Overlap
 from fixedbp.codegen.plan.buffers import overlaps
 from fixedbp.codegen.plan.network import Plan
+from fixedbp.codegen.plan.spending import LARGE_RAM
 from fixedbp.codegen.plan.tiling.candidates import TileCandidates
 from fixedbp.codegen.plan.tiling.rows import LayerRows
 from fixedbp.codegen.plan.tiling.schedule import Schedule
@@ -18,8 +19,7 @@ from fixedbp.codegen.plan.tiling.stage import Tiling
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.graph import Pool
 
-_LARGE_RAM = 32 * 1024  # all that many chips have
-_WORTH_HALF_THE_RAM = 0.02  # of the instructions
+WORTH_HALF_THE_RAM = 0.02  # of the instructions
 
 # These only bound the time that the search takes.
 _MOST_STAGE_LAYERS = 24
@@ -87,11 +87,11 @@ def within_ram(fastest: Plan) -> Plan:
 
 def halved_if_cheap(fastest: Plan) -> Plan:
     """With no limit: a large workspace is worth halving for a little time."""
-    if fastest.network_ram_bytes <= _LARGE_RAM:
+    if fastest.network_ram_bytes <= LARGE_RAM:
         return fastest
     half = within_ram(replace(fastest, max_ram=fastest.ram_bytes // 2))
     fits = not half.excess_ram and half.excess_flash <= fastest.excess_flash
-    is_cheap = half.cost <= (1 + _WORTH_HALF_THE_RAM) * fastest.cost
+    is_cheap = half.cost <= (1 + WORTH_HALF_THE_RAM) * fastest.cost
     return replace(half, max_ram=None) if fits and is_cheap else fastest
 
 

@@ -30,13 +30,13 @@ _MOVE, _TURN, _TAP, _WINDOW = 2, 2, 7, 24
 
 
 class Address(NamedTuple):
-    """Of an element of a constant array. Its index steps with the driver's variables."""
+    """Of an element of constants, or of scratch space. It steps with the driver's variables."""
 
-    array: Array
+    array: Array | str
     steps: tuple[tuple[str, int], ...] = ()
 
     @classmethod
-    def of(cls, array: Array, **steps: int) -> "Address":
+    def of(cls, array: Array | str, **steps: int) -> "Address":
         return cls(array, tuple(steps.items()))
 
     def terms(self, variables: Mapping[str, str | None]) -> list[tuple[str | None, int]]:
@@ -52,7 +52,8 @@ class Call:
 
     @property
     def arrays(self) -> list[Array]:
-        return [each.array for each in self.arguments if isinstance(each, Address)]
+        named = (each.array for each in self.arguments if isinstance(each, Address))
+        return [array for array in named if isinstance(array, Array)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +118,10 @@ class Driver:
         It must then never read under the windows of finished pixels alone.
         """
         return 1
+
+    def passes(self, spec: LayerSpec[Layer]) -> int:
+        """About how often it reads the layer's constants."""
+        return -(-spec.shape.pixels // (self.pixels_at_once or 1))
 
     def scratch(self, spec: LayerSpec[Layer]) -> Scratch:
         if not (own := self.accumulators):

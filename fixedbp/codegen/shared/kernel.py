@@ -52,6 +52,10 @@ class Kernel:
     code_bytes: int = 400
     stack_bytes: int = 160
     has_inline_assembly: bool = False
+    cycles_each: float = 1.5
+    """For an instruction, with no wait states. Only its ratio to other kernels' counts."""
+    spends_memory: bool = False
+    """Whether it buys speed with much flash or RAM, so that a plan takes it only if it has room."""
     excess: float = 0.0
     """The instructions by which a guard lets some input pass the slowest of equal values."""
 

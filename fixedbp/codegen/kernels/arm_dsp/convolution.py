@@ -1,7 +1,8 @@
 """Convolutions, three pixels at a time. One im2col of their patches serves all channels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 from fixedbp.codegen.kernels.arm_dsp.im2col import Im2col
 from fixedbp.codegen.kernels.arm_dsp.products import MOST_PIXELS, Convolve
@@ -33,6 +34,14 @@ _MOST_DENSE_TERMS = 512  # a patch of 1 KiB, which other dense kernels do withou
 _BLOCK_COST, _PLACE_COST = 12, 10  # instructions of C: for each block, and to find its window
 
 
+class Part(NamedTuple):
+    """The blocks that have one number of pixels."""
+
+    times: int
+    im2col: Any
+    multiply: Any
+
+
 def takes(spec: LayerSpec[Weighted]) -> bool:
     return spec.reads_bytes and spec.accumulator_type.bits == 32
 
@@ -59,7 +68,7 @@ def _kernel(spec: LayerSpec[Weighted], form: HighWord, layout: Layout, unroll: i
     runs, _ = PixelBlocks.runs(geometry, groups)
     sizes = -(-layer.terms // 2), channels, spec.shape.channels if fuses else channels
     parts = [
-        (
+        Part(
             times,
             Im2col(pixels, runs, layer.terms // runs, spec.input.type, is_aligned),
             Convolve(
@@ -76,6 +85,28 @@ def _kernel(spec: LayerSpec[Weighted], form: HighWord, layout: Layout, unroll: i
     _, im2col, convolve = parts[0]
     words = partial(convolve.table, spec.node, im2col.order)
     table = Array(f"{spec.name}_weights", UINT32, words, packed=True, struct=convolve.struct)
+    method = (
+        f"two channels{' of three pixels' * (not layer.is_dense)} at a time, after im2col to int16"
+    )
+    patches = {"patches": (INT16, im2col.length_written)}
+    return blocks_kernel(spec, "smlad_tiles", method, parts, table, form, own_scratch=patches)
+
+
+def blocks_kernel(
+    spec: LayerSpec[Weighted],
+    name: str,
+    method: str,
+    parts: Sequence[Part],
+    table: Array,
+    form: HighWord,
+    *,
+    more_stack: int = 0,
+    **more: Any,
+) -> Kernel:
+    """Each im2col writes `patches`, which its multiply takes with a group's part of the table."""
+    geometry, groups = spec.geometry.as_row, spec.layer.groups
+    fuses, channels = bool(form.rounding) or spec.gives_accumulators, spec.shape.channels // groups
+    runs, _ = PixelBlocks.runs(geometry, groups)
     results = OUTPUT if fuses else ACCUMULATORS, form.lookup_table(spec)
     steps = ["{pixel_step}", "{run_step}"]
     blocks = [
@@ -83,7 +114,7 @@ def _kernel(spec: LayerSpec[Weighted], form: HighWord, layout: Layout, unroll: i
             copy.pixels,
             times,
             Call(copy, INPUT, "patches", *steps[: 2 if runs > 1 else copy.pixels > 1]),
-            Call(multiply, Address.of(table, group=convolve.tiles), "patches", *results),
+            Call(multiply, Address.of(table, group=multiply.tiles), "patches", *results),
         )
         for times, copy, multiply in parts
     ]
@@ -102,14 +133,14 @@ def _kernel(spec: LayerSpec[Weighted], form: HighWord, layout: Layout, unroll: i
     copying_bytes = 200 * copies + 80 * bool(driver.columns_copied_in_runs)
     return Kernel(
         spec,
-        "smlad_tiles",
-        f"two channels{' of three pixels' * (not layer.is_dense)} at a time, after im2col to int16",
+        name,
+        method,
         driver,
         lambda _: groups * (calls + driver.copying_instructions),
         fuses=fuses,
         alignment=4,
-        own_scratch={"patches": (INT16, im2col.length_written)},
         notes=[spec.zero_point_note],
         code_bytes=60 * len(blocks) + copying_bytes + 120 * (not fuses),
-        stack_bytes=104 + 64 * copies + 24 * (groups > 1) + 48 * (not fuses),
+        stack_bytes=104 + 64 * copies + 24 * (groups > 1) + 48 * (not fuses) + more_stack,
+        **more,
     )

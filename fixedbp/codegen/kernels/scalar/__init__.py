@@ -8,11 +8,19 @@ from fixedbp.codegen.kernels.scalar.runs import runs
 from fixedbp.codegen.kernels.scalar.shifted import Shifted
 from fixedbp.codegen.kernels.scalar.sliding import sliding
 from fixedbp.codegen.kernels.scalar.triples import triples
+from fixedbp.codegen.kernels.scalar.winograd import winograd
 from fixedbp.codegen.shared.kernel import by_kind
 from fixedbp.codegen.shared.matrix import tuned_matrices
 
 kernels = by_kind(
-    weighted=[tuned_matrices(AddLanes, MultiplyLanes, Shifted), runs, pairs, triples, sliding],
+    weighted=[
+        tuned_matrices(AddLanes, MultiplyLanes, Shifted),
+        runs,
+        pairs,
+        triples,
+        sliding,
+        winograd,
+    ],
     add=[add],
     pool=[pool],
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from fixedbp.codegen.kernels import candidates, running_pool
+from fixedbp.codegen.kernels import candidates, running_pool, upgrades
 from fixedbp.codegen.plan.tiling.rows import LayerRows, RowTile
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.spec import LayerSpec
@@ -22,6 +22,11 @@ class TileCandidates:
             self._found[tile, suffix] = self._candidates(tile, replace(self._spec, suffix=suffix))
         return self._found[tile, suffix]
 
+    def upgrades(self, tile: RowTile, suffix: str = "") -> list[Kernel]:
+        if self.rows.is_running:
+            return []
+        return upgrades(replace(self._spec, suffix=suffix, node=self.rows.node_on(tile)))
+
     def like(self, main: Kernel, tile: RowTile, suffix: str) -> Kernel:
         """For another tile of the layer: with the same weights in flash, and no more scratch."""
         shared = {array.contents for array in main.arrays}
@@ -30,7 +35,7 @@ class TileCandidates:
             new = sum(array.bytes for array in kernel.arrays if array.contents not in shared)
             return kernel.scratch_bytes > main.scratch_bytes and kernel.name != main.name, new
 
-        every = self(tile, suffix)
+        every = [*(self.upgrades(tile, suffix) if main.spends_memory else ()), *self(tile, suffix)]
         alike = [
             each for each in every if (each.name, each.traversal) == (main.name, main.traversal)
         ]
