@@ -63,6 +63,22 @@ class Ramp(NamedTuple):
             return None
         return cls(low, span, start, rise >> 16, rise & 0xFFFF)
 
+    def split_at(self, bits: int) -> Self:
+        """The same codes, where the fraction has `bits` bits and the sum `32 - bits`."""
+        whole, fraction = divmod((self.whole << 16) + self.fraction, 1 << bits)
+        return self._replace(start=self.start << 16 - bits, whole=whole, fraction=fraction)
+
+    def without_fraction(self) -> Self | None:
+        """Split at 8 bits, if some whole slope gives every reading the same code."""
+        if self.span >> 16 or self.whole >> 23:
+            return None
+        past, rise = np.arange(self.span + 1), (self.whole << 16) + self.fraction
+        codes = (self.start << 16) + past * rise >> 32
+        for whole in (rise >> 8, (rise >> 8) + 1) if codes[-1] < 256 else ():
+            if np.ptp(needed := (codes << 24) - past * whole) < 1 << 24:
+                return self._replace(start=int(needed.max()), whole=whole, fraction=0)
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Conversion:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fixedbp.codegen.shared.c_types import Array, CType
-from fixedbp.frontends.conversion import Conversion
+from fixedbp.frontends.conversion import Conversion, LinearMap, Ramp
 from fixedbp.models.model import QuantizedModel
 from fixedbp.units import Units
 
@@ -60,8 +60,28 @@ class ConversionPlan:
     line_type = CType(64, signed=True)
 
     @cached_property
+    def _split(self) -> tuple[int, Sequence[LinearMap | Ramp]]:
+        """The bits of the ramps' fractions that take the fewest multiplies, and the ramps so."""
+        lines, bits = self.conversion.lines, max(self.conversion.format.bits, 8)
+        if not (ramps := [line for line in lines if isinstance(line, Ramp)]):
+            return 16, lines
+        simple = {ramp: ramp.without_fraction() for ramp in set(ramps)}
+        if len(whole := [own for ramp in ramps if (own := simple[ramp])]) == len(ramps):
+            return 8, whole
+        if 1 << 16 <= max(ramp.span for ramp in ramps) < 1 << 32 - bits:
+            return bits, [ramp.split_at(bits) for ramp in ramps]
+        return 16, ramps
+
+    @property
+    def fraction_bits(self) -> int:
+        return self._split[0]
+
+    @cached_property
     def sharing(self) -> Sharing:
-        return Sharing.of(self.name, self.conversion.lines)
+        return Sharing.of(self.name, self._split[1])
+
+    def has(self, field: str) -> bool:
+        return any(getattr(row, field) for row in self.sharing.rows)
 
     @cached_property
     def float_sharing(self) -> Sharing:
@@ -75,6 +95,11 @@ class ConversionPlan:
     def has_short_spans(self) -> bool:
         """Whether 16 bits hold a reading's distance from the start of its ramp."""
         return all(ramp.span < 1 << 16 for ramp in self.sharing.rows)
+
+    @property
+    def has_short_products(self) -> bool:
+        """Whether 32 bits hold that distance times the fraction."""
+        return all(ramp.span < 1 << 32 - self.fraction_bits for ramp in self.sharing.rows)
 
     @property
     def has_short_slopes(self) -> bool:
