@@ -1,6 +1,7 @@
 """Formats for the values that flow through a network: what they must hold, with headroom."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fixedbp.graph import Network
+from fixedbp.graph import Concat, Network
 from fixedbp.graph.layer import Box
 from fixedbp.graph.tensor import split
 from fixedbp.numeric.arithmetic import Floats, Mask
@@ -94,12 +95,26 @@ class Ranges:
     def feedback(self) -> set[int]:
         return feedback(self.network)
 
+    @cached_property
+    def _joined(self) -> dict[int, int]:
+        """The concatenation that is all that reads a tensor. In its format, that is only copied."""
+        nodes, joined = self.network.nodes, {}
+        readers = Counter([*self.network.outputs, *(n for node in nodes for n in node.inputs)])
+        for number, node in enumerate(nodes if not self.network.updates else (), 1):
+            if isinstance(node.layer, Concat) and node.activation.name == "none":
+                for part, factor in zip(node.inputs, node.layer.factors, strict=True):
+                    if part and readers[part] == 1 and factor == 1:
+                        joined[part] = number
+        return {part: whole for part, whole in joined.items() if nodes[part - 1].activation.is_clip}
+
     def format_of(self, number: int, bits: int, *, must_prove: bool = False) -> Format:
         """The format for a tensor."""
         if number in self.network.inputs:
             return self._input_format(number, bits)
         bits = max(bits, FEEDBACK_BITS * (number in self.feedback))
         own = self.network.nodes[number - 1].layer.own_format
+        if not own and number in self._joined:
+            return self.format_of(self._joined[number], bits, must_prove=must_prove)
         return own or self._output_format(number - 1, bits, must_prove)
 
     def _input_format(self, number: int, bits: int) -> Format:
