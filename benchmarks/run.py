@@ -4,9 +4,20 @@ import sys
 import time
 from importlib import import_module
 
-from tables import WORK
+from tables import ROOT, WORK
 
-PARTS = ["dense", "digits", "learning", "mlperf", "recurrent", "untuned", "accuracy", "fft", "host"]
+PARTS = [
+    "dense",
+    "digits",
+    "learning",
+    "mlperf",
+    "recurrent",
+    "untuned",
+    "corners",
+    "accuracy",
+    "fft",
+    "host",
+]
 """Each is a module here, whose `tables()` gives Tables."""
 
 
@@ -14,6 +25,7 @@ def main(parts: list[str]) -> None:
     if unknown := set(parts) - set(PARTS):
         raise SystemExit(f"No part is called {unknown.pop()}; they are {', '.join(PARTS)}.")
     WORK.mkdir(exist_ok=True)
+    sys.path.append(str(ROOT / "tests"))  # for its single layers and their harness
     for part in parts or PARTS:
         started = time.perf_counter()
         for table in import_module(part).tables():

@@ -18,6 +18,7 @@ from fixedbp.numeric.requantization import Slopes
 
 convolution, depthwise = partial(Case, "convolution"), partial(Case, "depthwise")
 EXTREME, TWICE = {"weights": "extreme"}, {"rounding": "twice"}
+SHORT_FORMATS = [{"bits": 12}, {"rounding": "16x8"}, {"q": "8.8", "bits": 16}]
 LINEAR, ACCUMULATORS = {"activation": "none", "given": "none"}, {"gives": "accumulators"}
 OUTSIDE = {"given": "input", "gives": "output"}
 REQUANTIZATIONS = [
@@ -68,6 +69,12 @@ def within_lanes(case):
     weights = trial(case).node.layer.weights.copy()
     weights[::2] = weights[::2].clip(-127)
     return trial(case).changed("within lanes", {"weights": weights})
+
+
+def with_no_least_weight(case):
+    """As quantizers give them. Two of the largest products then just fit a word."""
+    weights = trial(case).node.layer.weights
+    return trial(case).changed("symmetric", {"weights": weights.clip(-weights.max())})
 
 
 def with_a_dead_input_and_output(case):
@@ -203,6 +210,55 @@ def _depthwise_layers():
     yield depthwise((1, 9, 14), size=(1, 5), padding="valid", bits=4, given="none", **EXTREME)
     yield depthwise((6, 5, 4), size=(3, 2), dilation=2, bits=2, **EXTREME)
     yield depthwise((5, 6, 3), size=(2, 3), bits=12, activation="silu")
+
+
+def _wide_values():
+    """16-bit values with each kind of limit and of multiplier, and 64-bit accumulators."""
+    ends = [{}, LINEAR, {"activation": "relu6"}, {"activation": "clip", "given": "input"}]
+    layers = [
+        depthwise((4, 9, 3), size=3),
+        depthwise((1, 23, 5), 10, size=(1, 3)),
+        depthwise((5, 5, 18), size=(3, 2), stride=2, dilation=(1, 2)),
+        convolution((3, 4, 6), 4, size=2, groups=2),
+    ]
+    for number, (format, layer) in enumerate(product(SHORT_FORMATS, layers)):
+        yield replace(layer, **format, **ends[(number + number // 4) % 4])
+    long = {"bits": 16, **EXTREME}
+    yield with_no_least_weight(convolution((3, 3, 7), 9, size=3, **long, **LINEAR))
+    yield with_no_least_weight(dense(70, 6, **long, **ACCUMULATORS, given="input"))
+    yield convolution((2, 3, 36), 5, size=(1, 2), bits=16, activation="tanh")
+    yield convolution((3, 3, 6), 6, size=3, groups=3, bits=16, activation="relu6")
+    yield depthwise((3, 4, 7), size=3, bits=16, **LINEAR)
+    yield with_no_least_weight(dense(601, 7, rounding="16x8", **LINEAR, **EXTREME))
+
+
+def _short_layers():
+    """With no weights: on 16-bit values, products, and moves that are long enough to unroll."""
+    ends = [{}, LINEAR, {"activation": "relu6", "given": "none"}]
+    for channels, format, end in zip((7, 2, 19), SHORT_FORMATS, ends, strict=True):
+        yield from (Case(kind, (1, 3, 5), **format, **end) for kind in ("add", "mul"))
+        yield Case("max", (3, 4, channels), size=2, stride=2, **format, **LINEAR)
+    yield Case("add", (1, 3, 5), rounding="16x8")
+    yield from (Case("mul", (1, 3, 5), **LINEAR, **more) for more in ({}, TWICE))
+    yield Case("mean", (4, 4, 5), size=2, stride=2, rounding="16x8", **LINEAR)
+    yield Case("branches", (1, 7, 36), 5)
+    yield Case("branches", (1, 3, 4), 6, bits=12)
+    yield Case("concat", (1, 30, 5), activation="none")
+    yield Case("transpose", (1, 37, 7), **LINEAR)
+
+
+def _grouped_layers():
+    yield from in_turn(
+        [
+            convolution((4, 5, 10), 5, size=3, groups=5),
+            convolution((3, 4, 9), 6, size=(2, 3), stride=2, groups=3),
+            convolution((1, 22, 8), 6, size=(1, 3), groups=2),
+            convolution((2, 2, 70), 22, groups=2),
+            convolution((3, 3, 33), 3, size=3, groups=3),
+        ]
+    )
+    yield depthwise((9, 8, 2), size=7, given="none")
+    yield depthwise((7, 9, 2), size=7, bits=12)
 
 
 def _rare_requantizations():
@@ -395,6 +451,9 @@ _FOR_ALL = (
     _dense_layers,
     _convolutions,
     _depthwise_layers,
+    _wide_values,
+    _grouped_layers,
+    _short_layers,
     _rare_requantizations,
     _unweighted_layers,
     _without_weights,

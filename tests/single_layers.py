@@ -13,7 +13,7 @@ from fixedbp.codegen.shared.c_types import CType
 from fixedbp.codegen.shared.cost import Statistics
 from fixedbp.codegen.shared.spec import LayerSpec
 from fixedbp.codegen.targets import TARGETS
-from fixedbp.graph import Add, FixedNode, Pool, Shape, Weighted, Window
+from fixedbp.graph import Add, Concat, FixedNode, Mul, Pool, Shape, Weighted, Window
 from fixedbp.graph.window import NO_PADDING
 
 INPUTS = {"input": "signed", "unsigned input": "sparse", "bits": "bits"}
@@ -24,7 +24,8 @@ class Case:
     """A layer, made by the real quantizer or in an int8 file's arithmetic."""
 
     kind: str
-    """convolution, depthwise, dense, add, max, mean, concat, transpose or activation"""
+    """convolution, depthwise, dense, add, mul, max, mean, concat, transpose or activation;
+    or branches, the concatenation of two layers that nothing else reads"""
     shape: tuple
     """Of the input: height, width, channels."""
     channels: int = 0
@@ -39,6 +40,7 @@ class Case:
     q: str = ""
     """A format for all. `bits` then limits only the weights."""
     rounding: str = "once"
+    """Or "twice", as in an int8 file; or "16x8", as in a file of that kind."""
     simplifies_add: bool = True
     """Whether an int8 add becomes a plain one, where that gives the same bits."""
     activation: str = "relu"
@@ -80,8 +82,18 @@ class Case:
             case "add":
                 graph.weighted(shape.channels)
                 graph.then(Add(shape, factors=(1.0, 1.0)), self.activation, len(graph.nodes) - 1)
+            case "mul":
+                graph.weighted(shape.channels)
+                graph.then(Mul((shape, shape)), self.activation, len(graph.nodes) - 1)
             case "activation":
                 graph.then(Add(shape, factors=(1.0,)), self.activation)
+            case "branches":
+                source = len(graph.nodes)
+                graph.weighted(channels, self.activation)
+                graph.weighted(shape.channels, self.activation, shape=shape)
+                graph.nodes[-1] = replace(graph.nodes[-1], inputs=(source,))
+                shapes = graph.shape, graph.shapes[-2]
+                graph.then(Concat(shapes, factors=(1.0, 1.0)), "none", source + 1)
             case "concat" | "transpose":
                 graph.random_layer(self.kind, self.activation)
             case _:
@@ -151,8 +163,9 @@ def trial(case):
     case.grow(graph)
     if case.gives == "hidden":
         graph.then(Add(graph.shape, factors=(1.0,)))
-    if case.rounding == "twice":
-        model = int8_model(graph, "regression", case.simplifies_add)
+    if case.rounding != "once":
+        bits = 16 if case.rounding == "16x8" else 8
+        model = int8_model(graph, "regression", case.simplifies_add, bits)
     else:
         formats = {"q": case.q} if case.q else {"bits": case.bits}
         model = graph.quantized("regression", INPUTS.get(case.given, "signed"), **formats)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from estimates import work_of
 from kernel_cases import TWICE, convolution, dense, depthwise
-from kernel_harness import Run, measure
+from kernel_harness import Run, best_runs, measure
 from single_layers import Case, trial
 
 from fixedbp.codegen.kernels import family
@@ -118,3 +118,18 @@ def test_the_worst_case_is_near_the_count_on_an_input_with_no_zeros(name, target
     assert any(run.kernel.cost.worst > 2 * run.kernel.cost.mean for run in runs)
     for each in measure(target, runs, hard=False):
         assert each.kernel.cost.worst == pytest.approx(each.instructions, rel=0.25), str(each)
+
+
+@pytest.mark.parametrize("bits", [8, 12])
+def test_branches_take_their_concatenations_format_and_are_only_copied(bits):
+    case = Case("branches", (6, 6, 8), 16, bits=bits)
+    (result,) = measure("rv32imc", best_runs("rv32imc", [case]))
+    assert result.instructions < result.kernel.spec.shape.size * -(-bits // 8)
+
+
+@pytest.mark.parametrize(("target", "most"), [("cortex-m0plus", 3), ("cortex-m55", 0.2)])
+def test_a_plan_for_size_does_not_take_a_far_slower_convolution(target, most):
+    case = Case("convolution", (8, 8, 16), 16, size=3)
+    (result,) = measure(target, best_runs(target, [case], optimize="size"))
+    assert result.instructions_a_term < most
+    assert result.program_code_bytes < 2000

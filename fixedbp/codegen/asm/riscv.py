@@ -8,6 +8,7 @@ from fixedbp.codegen.asm.builder import Builder
 FREE = (*(f"t{number}" for number in range(7)), *(f"s{number}" for number in range(12)), "ra")
 """Beside a0 to a7. Those that need saving come last."""
 LOAD = {8: "lbu", 16: "lhu", 32: "lw"}
+STORE = {8: "sb", 16: "sh", 32: "sw"}
 REACH = 2047
 """Of an offset."""
 
@@ -37,7 +38,10 @@ class Riscv(Builder):
             self(f"addi {to}, {source}, {value}")
 
     def load_byte(self, register: str, address: str, *, signed: bool, less: int = 0) -> None:
-        self(f"{'lb' if signed else 'lbu'} {register}, {address}")
+        self.load(register, address, 8, signed=signed, less=less)
+
+    def load(self, register: str, address: str, bits: int, *, signed: bool, less: int = 0) -> None:
+        self(f"{LOAD[bits].removesuffix('u' * signed)} {register}, {address}")
         self.add(register, register, -less, register)
 
     def count_down(self, counter: str, label: int) -> None:

@@ -11,6 +11,7 @@ LOW = tuple(f"r{number}" for number in range(8))
 HIGH = ("r12", "lr", "r8", "r9", "r10", "r11")
 """The first two need no saving."""
 LOAD = {8: "ldrb", 16: "ldrh", 32: "ldr"}
+STORE = {8: "strb", 16: "strh", 32: "str"}
 
 _IN_ORDER = (*(f"r{number}" for number in range(13)), "lr")
 _MOST_STACK_STEP = 127  # words
@@ -141,9 +142,13 @@ class Thumb(Builder):
             self(f"{operation}s {to}, {to}, {spare}")
 
     def load_byte(self, register: str, address: str, *, signed: bool, less: int = 0) -> None:
-        self(f"{load(8, signed=signed and self.is_thumb2)} {register}, {address}")
+        self.load(register, address, 8, signed=signed, less=less)
+
+    def load(self, register: str, address: str, bits: int, *, signed: bool, less: int = 0) -> None:
+        """`less` has at most 8 bits."""
+        self(f"{load(bits, signed=signed and self.is_thumb2)} {register}, {address}")
         if signed and not self.is_thumb2:
-            self(f"sxtb {register}, {register}")
+            self(f"sxt{LOAD[bits][-1]} {register}, {register}")
         self.adds(register, -less, register)
 
     def skip_if_zero(self, register: str, label: int, *, has_flags: bool) -> None:

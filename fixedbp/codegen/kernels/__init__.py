@@ -8,6 +8,10 @@ from fixedbp.codegen.shared.kernel import Family, Kernel
 from fixedbp.codegen.shared.spec import LayerSpec
 from fixedbp.graph import Layer
 
+# How many times slower than the fastest a plan for size may be, beyond so many instructions.
+# Only vector units make such a difference. A core that is slow anyway has less time to spare.
+_MOST_SLOWING, _MOST_ON_THUMB1, _NEGLIGIBLE = 7, 1.25, 10_000
+
 
 def family(name: str) -> Family:
     kernels: Family = import_module(f"{__name__}.{name}").kernels
@@ -30,5 +34,7 @@ def candidates(spec: LayerSpec[Layer]) -> list[Kernel]:
     if not spec.has_code:
         return [view(spec)]
     every = [kernel for kernel in _every(spec) if not kernel.spends_memory]
-    best = min(every, key=lambda kernel: kernel.price)
+    slowing = _MOST_ON_THUMB1 if spec.is_slow_when_small else _MOST_SLOWING
+    slowest = slowing * min(kernel.cost.mean for kernel in every) + _NEGLIGIBLE
+    best = min(every, key=lambda k: (not spec.for_speed and k.cost.mean > slowest, k.price))
     return [best, *sorted((each for each in every if each is not best), key=lambda k: k.time)]

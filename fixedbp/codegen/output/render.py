@@ -68,6 +68,15 @@ def _linear(*terms: tuple[str | None, int], plus: int = 0) -> str:
     return first + "".join(f" {'-' if is_negative else '+'} {text}" for is_negative, text in others)
 
 
+def _quotient(name: str, divisor: int, count: int) -> str:
+    """Of a variable below `count`, by a multiply where that is exact."""
+    shift = (count * divisor).bit_length()
+    factor = -(-(1 << shift) // divisor)
+    if divisor.bit_count() == 1 or count * factor >> 32:
+        return f"{name} / {divisor}U"
+    return f"({name} * {factor}U) >> {shift}U"
+
+
 def _in_scope(function: str) -> Callable[..., Any]:
     """Jinja keeps imported templates, and with them their globals, from file to file."""
     return lambda *given, **named: getattr(_scope.get(), function)(*given, **named)
@@ -93,6 +102,7 @@ def _environment(storage: str, instruction_set: str | None, name: str) -> Enviro
         "INT64": CType(64, signed=True),
         "NAME": name.upper(),
         "linear": _linear,
+        "quotient": _quotient,
     }
     environment.globals |= {each: _in_scope(each) for each in vars(Scope) if each[0] != "_"}
     environment.filters |= {

@@ -48,6 +48,7 @@ class CType:
 UINT8, INT8 = CType(8, signed=False), CType(8, signed=True)
 UINT16, INT16 = CType(16, signed=False), CType(16, signed=True)
 UINT32, INT32 = CType(32, signed=False), CType(32, signed=True)
+INT64 = CType(64, signed=True)
 
 
 class Member(NamedTuple):

@@ -92,6 +92,8 @@ class Driver:
     copies: int = 1
     """Likewise with `copy`, for each output channel of one input channel."""
     accumulators: Accumulators | None = None
+    unrolls_list: bool = False
+    """Whether a window with no padding gets its pointers with no loop and no test."""
     last_calls: Sequence[Call] = ()
     """For each pixel, in place of the driver's requantization, where it goes by pixels."""
     is_rolled: bool = False
@@ -170,7 +172,7 @@ class Pixels(Driver):
     def scratch(self, spec: LayerSpec[Layer]) -> Scratch:
         type, channels = spec.input.type, spec.input.shape.channels
         patch = spec.geometry.window.taps * channels * (self.padding == "im2col")
-        zeros = channels * (self.padding == "pointers")
+        zeros = channels * (self.padding == "pointers" and spec.geometry.is_padded)
         own = super().scratch(spec) | {"patch": (type, patch), "padding": (type, zeros)}
         return own | (self.rest.scratch(spec) if self.rest else {})
 
@@ -181,7 +183,9 @@ class Region(NamedTuple):
     rows: range
     calls: Sequence[Call]
     start: int = 0
-    """The index that its first row's calls get as their input."""
+    """The index in the input of its first window's first row."""
+    skipped: int = 0
+    """The inputs after that, which its calls are not given."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -356,7 +360,7 @@ class PixelBlocks(Driver):
 
 def copy_instructions(length: int) -> int:
     """To copy or to fill so many bytes, a word at a time."""
-    return _MOVE * sum(divmod(length, 4)) + _TURN * (length // 16)
+    return _MOVE * (-(-length // 4) if length >= 4 else length) + _TURN * (length // 16)
 
 
 def _among(values: Ints, allowed: range) -> Ints:

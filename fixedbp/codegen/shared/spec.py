@@ -9,12 +9,13 @@ from fixedbp.codegen.shared.core import Core
 from fixedbp.codegen.shared.cost import Statistics, Work
 from fixedbp.codegen.shared.requantize.plain import Requantize
 from fixedbp.codegen.shared.window import Geometry
-from fixedbp.graph import FixedNode, Layer, Shape, Tensor
+from fixedbp.graph import FixedNode, Layer, Shape, Tensor, Weighted
 from fixedbp.numeric.formats import BIT
 
 L_co = TypeVar("L_co", bound=Layer, covariant=True)
 
 _SPILLED_BYTES, _SPILLED_CHANNELS = 32, 8
+_FEWEST_UNROLLED = 256  # values
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,8 @@ class LayerSpec(Generic[L_co]):
     @cached_property
     def requantize(self) -> Requantize:
         """The plain C function, for a kernel that fuses none."""
-        return Requantize.of(self.name, self.node, self.output_type)
+        is_thumb1 = self.core.instruction_set == "thumb1"
+        return Requantize.of(self.name, self.node, self.output_type, by_halves=is_thumb1)
 
     @property
     def is_hot(self) -> bool:
@@ -125,6 +127,19 @@ class LayerSpec(Generic[L_co]):
     def unrolls(self) -> bool:
         """Whether a loop over its values is worth unrolling."""
         return self.is_hot and not self.core.is_avr
+
+    @property
+    def is_slow_when_small(self) -> bool:
+        """Whether it convolves on Thumb-1, whose few registers a short loop in C cannot do with."""
+        has_window = isinstance(self.layer, Weighted) and self.layer.window.taps > 1
+        return has_window and self.core.instruction_set == "thumb1"
+
+    @property
+    def unrolls_values(self) -> bool:
+        """Likewise for a layer with no weights, whose loop is much of its work."""
+        is_large = self.for_speed and self.shape.size >= _FEWEST_UNROLLED
+        is_short = self.requantize.product_type.bits == 32 and not self.node.requant.table
+        return self.unrolls or (is_large and is_short and not self.core.is_avr)
 
     @property
     def hoisted_bytes(self) -> int:
@@ -148,6 +163,6 @@ class LayerSpec(Generic[L_co]):
     @property
     def requantize_stack_bytes(self) -> int:
         """For 64-bit shifts that differ, a compiler may keep several channels' masks at once."""
-        is_wide = self.requantize.type.bits == 64 and "shifts" in self.node.requant.varying
+        is_wide = self.requantize.product_type.bits == 64 and "shifts" in self.node.requant.varying
         spills = is_wide and not (self.gives_accumulators or self.core.is_avr)
         return _SPILLED_BYTES * min(self.shape.channels, _SPILLED_CHANNELS) * spills

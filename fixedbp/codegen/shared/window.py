@@ -153,6 +153,11 @@ class Geometry:
         return self.down.dilation * self.row_length, self.across.dilation * self.shape.channels
 
     @property
+    def tap_offsets(self) -> list[int]:
+        """Of each tap of a window from its first, row by row."""
+        return [int(np.dot(tap, self.tap_steps)) for tap in np.ndindex(self.window.size)]
+
+    @property
     def origin(self) -> int:
         """Where the first window starts. With padding, that is before the input."""
         return -(self.down.before * self.row_length + self.across.before * self.shape.channels)
@@ -182,11 +187,18 @@ class Geometry:
     @property
     def as_row(self) -> "Geometry":
         """A single column of pixels turned into a row, which lies the same in memory."""
-        height, _, channels = self.shape
-        if self.window.padded(self.shape).width > 1:
-            return self
-        turned = Window(*(each[::-1] for each in vars(self.window).values()))
-        return _shared(Shape(1, height, channels), turned)
+        return self if self.window.padded(self.shape).width > 1 else self._turned
+
+    @property
+    def as_column(self) -> "Geometry":
+        """The reverse."""
+        return self if self.window.padded(self.shape).height > 1 else self._turned
+
+    @property
+    def _turned(self) -> "Geometry":
+        height, width, channels = self.shape
+        window = Window(*(each[::-1] for each in vars(self.window).values()))
+        return _shared(Shape(width, height, channels), window)
 
 
 _shared = lru_cache(4096)(Geometry)  # a search for row tiles asks about the same windows often

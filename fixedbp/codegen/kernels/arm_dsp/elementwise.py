@@ -1,4 +1,4 @@
-"""Sums of up to three tensors of bytes, and products of two."""
+"""Sums of up to three tensors, and products of two."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,14 +7,14 @@ from typing import Any
 from fixedbp.codegen.asm.thumb import Thumb, load, registers
 from fixedbp.codegen.kernels.arm_dsp import requantize
 from fixedbp.codegen.shared.c_types import CType
-from fixedbp.codegen.shared.drivers import INPUT, INPUT2, OUTPUT, Call, Driver, Flat, Pixels
+from fixedbp.codegen.shared.drivers import OUTPUT, Call, Driver, Flat
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.microkernel import Assembled
 from fixedbp.codegen.shared.requantize.high_word import HighWord
 from fixedbp.codegen.shared.spec import LayerSpec
-from fixedbp.codegen.shared.unweighted import Term, add_bias, terms_of
-from fixedbp.graph import Add, Mul, Shape
-from fixedbp.numeric.arithmetic import MULTIPLIER_BITS
+from fixedbp.codegen.shared.unweighted import Term, add_bias, in_pairs, terms_of
+from fixedbp.graph import Add, Layer, Mul
+from fixedbp.numeric.arithmetic import MULTIPLIER_BITS, signed_bits
 
 _MOST_INPUTS = 3  # with the output, as many pointers as come in registers
 _UNROLL = 8
@@ -99,7 +99,8 @@ class Elementwise(Assembled[Thumb]):
             batch = [self._values[count * n : count * n + count] for n in places]
             for values in batch:
                 for value, pointer, each in zip(values, self._pointers, self.inputs, strict=False):
-                    code(f"{load(8, signed=each.type.signed)} {value}, [{pointer}], #1")
+                    instruction = load(each.type.bits, signed=each.type.signed)
+                    code(f"{instruction} {value}, [{pointer}], #{each.type.bytes}")
             for values in batch:
                 (self._product if self.is_product else self._sum)(code, values)
                 requantize.rescale(code, values[0], self.scale)
@@ -128,16 +129,25 @@ class Elementwise(Assembled[Thumb]):
             so_far = values[0]
 
 
+def _takes(spec: LayerSpec[Layer]) -> bool:
+    is_short = all(each.type.bits <= 16 and not each.packed for each in spec.operands)
+    return is_short and spec.accumulator_type.bits == 32
+
+
 def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
     requant, terms, bias = spec.node.requant, terms_of(spec.layer), add_bias(spec)
-    if not spec.reads_bytes or bias is None or len(terms) > _MOST_INPUTS:
+    if not _takes(spec) or bias is None or len(terms) > _MOST_INPUTS:
         return
     if requant.rounding == "twice" and requant.shifts[0] > MULTIPLIER_BITS:
         form: HighWord | None = HighWord.of(spec)
     else:
         form = HighWord.shifting(spec) if requant.multipliers[0] == 1 else None
     has_carries = all(term.shift > MULTIPLIER_BITS for term in terms if term.multiplier)
-    if form and form.rounding and has_carries and not form.index_bits:
+    rounded = (each for each in zip(spec.operands, terms, strict=True) if each[1].multiplier)
+    fits = all(
+        signed_bits(*x.tensor.centred_range) + t.factor.bit_length() <= 32 for x, t in rounded
+    )
+    if form and form.rounding and has_carries and fits and not form.index_bits:
         microkernel = _elementwise(spec, spec.shape.size, terms, form, bias + form.offset)
         call = Call(microkernel, *(each.name for each in spec.operands), OUTPUT)
         method = "value by value, with the factors in registers"
@@ -145,17 +155,12 @@ def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
 
 
 def mul(spec: LayerSpec[Mul]) -> Iterator[Kernel]:
-    """One input may be a single pixel, as in squeeze-and-excite."""
-    shapes, form = set(spec.layer.shapes), HighWord.of(spec)
-    is_plain = shapes <= {spec.shape, Shape(1, 1, spec.shape.channels)} and spec.reads_bytes
-    if not (is_plain and form.rounding) or form.index_bits or spec.node.requant.varying:
-        return
-    length = spec.shape.channels if len(shapes) > 1 else spec.shape.size
-    microkernel = replace(_elementwise(spec, length, [Term(1)] * 2, form, 0), is_product=True)
-    pairs = zip(spec.operands, (INPUT, INPUT2), strict=True)
-    call = Call(microkernel, *(at if x.shape == spec.shape else x.name for x, at in pairs), OUTPUT)
-    driver = Pixels(calls=[call]) if len(shapes) > 1 else Flat(calls=[call])
-    yield _kernel(spec, "byte_mul", "value by value, several at a time", driver, microkernel)
+    pairs, form = in_pairs(spec), HighWord.of(spec)
+    if pairs and _takes(spec) and form.rounding and not form.index_bits:
+        added = _elementwise(spec, pairs.length, [Term(1)] * 2, form, 0)
+        microkernel = replace(added, is_product=True)
+        driver = pairs.driver(Call(microkernel, *pairs.inputs, OUTPUT))
+        yield _kernel(spec, "byte_mul", "value by value, several at a time", driver, microkernel)
 
 
 def _elementwise(

@@ -1,6 +1,7 @@
 """`HighWord` in assembly. Its lookup table, if it has one, is the function's fourth argument."""
 
-from fixedbp.codegen.asm.thumb import Thumb
+from fixedbp.codegen.asm.thumb import STORE, Thumb
+from fixedbp.codegen.shared.c_types import CType
 from fixedbp.codegen.shared.requantize.high_word import HighWord
 
 
@@ -36,16 +37,20 @@ def apply(code: Thumb, form: HighWord, sum: str, constants: list[str], spare: st
         code(f"ldr {spare}, {code.slot('r12')}")
         code(f"ldrb {sum}, [{spare}, {sum}]")
     elif form.rounding and (form.saturates or form.shift):
-        code(f"{'ssat' if form.type.signed else 'usat'} {sum}, #{form.type.bits}, {shifted}")
-        for limit, end, past in zip((form.low, form.high), form.type.limits, "lg", strict=True):
+        held = CType(form.type.bits if form.low else max(form.high, 1).bit_length(), form.low < 0)
+        code(f"{'ssat' if held.signed else 'usat'} {sum}, #{held.bits}, {shifted}")
+        for limit, end, past in zip((form.low, form.high), held.limits, "lg", strict=True):
             if limit != end:
-                code(f"cmp {sum}, #{limit}")
+                if form.type.bits > 8:
+                    code.constant(spare, limit)
+                operand = spare if form.type.bits > 8 else f"#{limit}"
+                code(f"cmp {sum}, {operand}")
                 code(f"it {past}t")
-                code(f"mov{past}t {sum}, #{limit}")
+                code(f"mov{past}t {sum}, {operand}")
 
 
 def store(form: HighWord) -> str:
-    return {8: "strb", 16: "strh"}.get(form.type.bits, "str")
+    return STORE[form.type.bits]
 
 
 def round_twice(

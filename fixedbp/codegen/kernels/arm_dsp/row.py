@@ -1,6 +1,7 @@
 """A row of a depthwise layer, one channel after the other, straight from the input.
 
 Two inputs, one above the other, go into a register and meet two weights in one SMLAD.
+In a small group, each channel of the input counts as another row of the window.
 Columns of padding are known when the code is written, and cost nothing if they hold 0.
 """
 
@@ -44,10 +45,13 @@ class DepthwiseRow(Assembled[Thumb]):
 
     across: Axis
     height: int
-    """Of the window."""
+    """Of the window, times the depth."""
+    depth: int
+    """The inputs of a group."""
     channels: int
+    """One of each group."""
     copies: int
-    """Channels of the output for each of the input. A call makes one of them."""
+    """The outputs of a group. A call makes one of them."""
     row_step: int
     type: CType
     zero: int
@@ -62,6 +66,13 @@ class DepthwiseRow(Assembled[Thumb]):
         """Weights lie in steps of so many taps, so that neighbours meet the same columns."""
         stride, size = self.across.stride, self.across.size
         return stride if stride < size and gcd(stride, size) == 1 else 1
+
+    @property
+    def column_step(self) -> int:
+        return self.channels * self.depth
+
+    def row_start(self, row: int) -> int:
+        return row // self.depth * self.row_step + row % self.depth
 
     @property
     def has_shift(self) -> bool:
@@ -112,7 +123,8 @@ class DepthwiseRow(Assembled[Thumb]):
             halves[0] = constants[1]
         for tap in self.taps:
             for half, row in enumerate(tap.rows, tap.half):
-                halves[half] = weights[row * self.across.size + tap.column]
+                down, c = divmod(row, self.depth)
+                halves[half] = weights[(down * self.across.size + tap.column) * self.depth + c]
         records = np.vstack([bias, pack_in_order(halves.T, 16, 32).T, *constants[:1]]).T
         return records.reshape(self.channels, self.copies, -1).swapaxes(0, 1)
 
@@ -141,6 +153,8 @@ class RowWriter:
         self.begun: set[str] = set()
         """The registers that hold part of a sum."""
         self._travels = False
+        self._column_bytes = row.column_step * row.type.bytes
+        self._group_bytes = row.depth * row.type.bytes
 
     def along(self, steady: range, turn: int, write: Callable[[range], None], spare: str) -> None:
         """All outputs. Those that are `steady` have the same code each `turn`, and share a loop."""
@@ -150,7 +164,7 @@ class RowWriter:
         if self._travels:
             write(range(first))
             self.output.move(self._output_place(first))
-            start, step = self.input.at, turn * across.stride * self.row.channels
+            start, step = self.input.at, turn * across.stride * self._column_bytes
             code.add(spare, ROW_INPUT, turns * step)
             code(f"str {spare}, {_STOP}", "where this loop ends")
             code.label(2)
@@ -162,7 +176,7 @@ class RowWriter:
             first += turns * turn
             self.input.at, self.output.at = start + turns * step, self._output_place(first)
         write(range(first * self._travels, across.outputs))
-        self.input.move(1)
+        self.input.move(self._group_bytes)
         self.output.move(self.row.copies * self.row.requantization.type.bytes)
 
     def _end_turn(self, spare: str) -> None:
@@ -191,9 +205,11 @@ class RowWriter:
         order = [lane[0] for lane in lanes] + [lane[1] for lane in lanes if len(lane) > 1]
         held = dict(zip(order, spares, strict=False))
         for number in sorted(held, reverse=True):
-            place = column * row.channels + number * row.row_step
-            then = place + row.channels if self._travels else None if place else 1
-            self.input.access(f"{load(8, signed=row.type.signed)} {held[number]}", place, then)
+            place = column * self._column_bytes + row.row_start(number) * row.type.bytes
+            next_group = None if place else self._group_bytes
+            then = place + self._column_bytes if self._travels else next_group
+            instruction = load(row.type.bits, signed=row.type.signed)
+            self.input.access(f"{instruction} {held[number]}", place, then)
         for lower, upper in (lane for lane in lanes if len(lane) > 1):
             code(f"pkhbt {held[lower]}, {held[lower]}, {held[upper]}, lsl #16")
         return {lane: held[lane[0]] for lane in lanes}

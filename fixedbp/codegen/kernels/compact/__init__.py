@@ -255,7 +255,7 @@ def _convolution(
         each_pass,
         traversal=DENSE if is_depthwise else NONZERO,
         code_bytes=150,
-        stack_bytes=160 if is_depthwise else 300,
+        stack_bytes=160 + 8 * (spec.core.accumulators - 8) if is_depthwise else 300,
     )
 
 

@@ -1,4 +1,4 @@
-"""Sums of two tensors, and activations that stand alone, four values to a vector."""
+"""Sums and products of two tensors, and activations that stand alone, four values to a vector."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ from fixedbp.codegen.shared.drivers import OUTPUT, Call, Flat
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.requantize.doubling import LANES, Doubling
 from fixedbp.codegen.shared.spec import LayerSpec
-from fixedbp.codegen.shared.unweighted import Term, add_bias, terms_of
-from fixedbp.graph import Add
+from fixedbp.codegen.shared.unweighted import Term, add_bias, in_pairs, terms_of
+from fixedbp.graph import Add, Mul
 from fixedbp.numeric.arithmetic import MULTIPLIER_BITS
 
 _SCALARS = ("r4", "r5", "r6"), ("r7", "r8", "r10")
@@ -32,7 +32,7 @@ class _Operand:
     type: CType
     term: Term
     zero: int
-    """What a rounded term loses first. The bias makes up for the zero point of any other."""
+    """What a rounded term or a factor loses first. The bias makes up for any other's."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,11 @@ class AddVectors(VectorMicrokernel):
     length: int
     operands: tuple[_Operand, ...]
     requantization: Doubling
+    is_product: bool = False
 
     @property
     def name(self) -> str:
-        return f"add_{self.length}"
+        return f"{'multiply' if self.is_product else 'add'}_{self.length}"
 
     @property
     def needs(self) -> tuple[Struct]:
@@ -61,7 +62,8 @@ class AddVectors(VectorMicrokernel):
         code.legend |= {output.register: "the next outputs", " ".join(accs): "the accumulators"}
         requantize.load(code, self.requantization, f"r{count}", scaling)
         for operand, (factor, multiplier, zero) in zip(self.operands, _SCALARS, strict=False):
-            code.constant(factor, operand.term.factor, "a factor")
+            if not self.is_product:
+                code.constant(factor, operand.term.factor, "a factor")
             if operand.term.multiplier:
                 code.constant(multiplier, operand.term.multiplier, "its multiplier")
             if operand.zero:
@@ -91,12 +93,15 @@ class AddVectors(VectorMicrokernel):
         """The first operand's values are in `total` itself."""
         operand, (factor, multiplier, zero) = self.operands[number], _SCALARS[number]
         term = operand.term
-        if number and not term.multiplier:
+        if number and not (term.multiplier or self.is_product):
             code(f"vmla.s32 {total}, {values}, {factor}")
             return
         if operand.zero:
             code(f"vsub.i32 {values}, {values}, {zero}")
-        code(f"vmul.i32 {values}, {values}, {factor}")
+        if not self.is_product:
+            code(f"vmul.i32 {values}, {values}, {factor}")
+        elif number:
+            code(f"vmul.i32 {total}, {total}, {values}")
         if not term.multiplier:
             return
         code(f"vqrdmulh.s32 {values}, {values}, {multiplier}")
@@ -131,3 +136,16 @@ def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
         call = Call(vectors, *inputs, scaling, OUTPUT, form.lookup_table(spec))
         driver, method = Flat(calls=[call], is_in_order=False), "four values at a time"
         yield vector_kernel(spec, "add", method, driver, vectors.instructions(), in_place=True)
+
+
+def mul(spec: LayerSpec[Mul]) -> Iterator[Kernel]:
+    form, pairs = Doubling.of(spec), in_pairs(spec)
+    if form and pairs and not any(each.packed for each in spec.operands):
+        operands = tuple(_Operand(each.type, Term(1), each.zero) for each in spec.operands)
+        vectors = AddVectors(pairs.length, operands, form, is_product=True)
+        scaling = form.per_bias(spec, np.array([0]))
+        call = Call(vectors, *pairs.inputs, scaling, OUTPUT, form.lookup_table(spec))
+        count = pairs.instructions(vectors.instructions())
+        yield vector_kernel(
+            spec, "mul", "four values at a time", pairs.driver(call), count, in_place=True
+        )

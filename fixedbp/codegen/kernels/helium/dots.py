@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
+from fixedbp.codegen.asm import thumb
+from fixedbp.codegen.asm.builder import braces
 from fixedbp.codegen.kernels.helium import requantize
 from fixedbp.codegen.kernels.helium.builder import (
     LOOP,
@@ -25,6 +28,7 @@ _ACCS = ("r0", "r2", "r4", "r6"), ("r8", "r10", "r12", LOOP)
 _LINES, _WEIGHTS, _GIVEN_SCALING, _OUTPUT = "r0", "r1", "r2", "r3"
 _PATCHES = "r5", "r7", "r8", "r10"
 _PIXELS, _CHANNELS, _SCALING = "r9", "r11", "r12"
+_LONG_ACCS = thumb.registers(4, 2 * TILE)
 _UNROLL = 4
 
 
@@ -33,6 +37,7 @@ class Dots(VectorMicrokernel):
     """One row of the output. A patch is `runs` runs of the line buffer, each of `length` values."""
 
     template = "kernels/helium/dots"
+    is_long: ClassVar[bool] = False
 
     type: CType
     """Of the line buffer."""
@@ -57,7 +62,7 @@ class Dots(VectorMicrokernel):
         return f"{kind}_{self.pixels}x{self.runs * self.length}x{self.channels}"
 
     @property
-    def needs(self) -> tuple[Struct]:
+    def needs(self) -> tuple[Struct, ...]:
         return (self.requantization.struct,)
 
     @property
@@ -112,6 +117,20 @@ class Dots(VectorMicrokernel):
 
     def write(self, code: Helium) -> None:
         _Writer(self, code).write()
+
+
+@dataclass(frozen=True)
+class LongDots(Dots):
+    """Leaves sums of 64 bits, with no bias. The last tile writes all four."""
+
+    is_long = True
+
+    @property
+    def needs(self) -> tuple[Struct, ...]:
+        return ()
+
+    def write(self, code: Helium) -> None:
+        _LongWriter(self, code).write()
 
 
 @dataclass(frozen=True)
@@ -231,15 +250,18 @@ class _Writer:
         rounds = (self.dots.vectors - 2) // self._unroll
         return rounds if rounds > 1 else 0
 
-    def _pixels(self, count: int, counter: str, *, rewinds: bool) -> None:
-        dots, code, q = self.dots, self.code, self.q
+    def _sums(self, count: int, counter: str, *, rewinds: bool) -> None:
         self._products(0, count, rewinds)
         if self._rounds:
-            with code.loop(self._rounds, counter, f"vectors, {self._unroll} at a time"):
+            with self.code.loop(self._rounds, counter, f"vectors, {self._unroll} at a time"):
                 for vector in range(1, 1 + self._unroll):
                     self._products(vector, count, rewinds)
-        for vector in range(1 + self._rounds * self._unroll, dots.vectors):
+        for vector in range(1 + self._rounds * self._unroll, self.dots.vectors):
             self._products(vector, count, rewinds)
+
+    def _pixels(self, count: int, counter: str, *, rewinds: bool) -> None:
+        dots, code, q = self.dots, self.code, self.q
+        self._sums(count, counter, rewinds=rewinds)
         accs = q.inputs[:count]
         for lanes, registers in zip(accs, _ACCS, strict=False):
             for low in (0, 1):
@@ -283,3 +305,38 @@ class _Writer:
         if above := bits - (field + 1) * dots.bits:
             code(f"vshl.i{bits} {vector}, {source}, #{above}")
         code(f"vshr.s{bits} {vector}, {vector if above else source}, #{bits - dots.bits}")
+
+
+class _LongWriter(_Writer):
+    """VMLALDAV sums in a pair of registers, so pixels come one by one."""
+
+    def write(self) -> None:
+        dots, code, (sums, pixels, tiles) = self.dots, self.code, ("r2", "r3", "r12")
+        code.legend |= {
+            f"{_LINES} {_WEIGHTS} {sums}": "the next inputs, weights and sums",
+            " ".join(_LONG_ACCS): "the accumulators, of two words each",
+        }
+        with code.loop(dots.pixels, pixels, "pixels"):
+            with code.loop(dots.tiles, tiles, "tiles"):
+                self._sums(1, LOOP, rewinds=False)
+                code(f"stm {sums}!, {braces(_LONG_ACCS)}")
+            self._patch.advance(code, dots.pixel_step - dots.tiles * TILE * dots.plane_step)
+            self.weights.advance(code, -dots.tiles * dots.vectors * dots.vector_weights)
+            code.add(sums, sums, 8 * (dots.channels - dots.tiles * TILE))
+
+    @property
+    def _patch(self) -> VectorPointer:
+        return VectorPointer(_LINES, self.dots.type, self.dots.type.bits)
+
+    def _products(self, vector: int, count: int, rewinds: bool) -> None:
+        dots, code, (inputs, weights) = self.dots, self.code, VECTORS[:2]
+        is_last = vector == dots.vectors - 1
+        following = TILE * dots.plane_step if is_last else self._place(vector + 1)
+        onward = following - self._place(vector) - (TILE - 1) * dots.plane_step
+        for channel in range(TILE):
+            if dots.plane_step or not channel:
+                is_between = dots.plane_step and channel < TILE - 1
+                self._patch.load(code, inputs, dots.plane_step if is_between else onward)
+            self.weights.load(code, weights, dots.lanes)
+            pair = ", ".join(_LONG_ACCS[2 * channel : 2 * channel + 2])
+            code(f"vmlaldav{'a' * bool(vector)}.s16 {pair}, {inputs}, {weights}")

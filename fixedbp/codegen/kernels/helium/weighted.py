@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from fixedbp.codegen.kernels.helium.builder import vector_kernel
-from fixedbp.codegen.kernels.helium.dots import Dots
+from fixedbp.codegen.kernels.helium.dots import TILE, Dots, LongDots
 from fixedbp.codegen.kernels.helium.line_buffer import VectorLineBuffer
-from fixedbp.codegen.shared.c_types import INT32, Array, CType
+from fixedbp.codegen.shared.c_types import INT32, INT64, Array, Biases, CType
 from fixedbp.codegen.shared.drivers import (
     ACCUMULATORS,
     INPUT,
@@ -30,6 +30,9 @@ from fixedbp.graph.weighted import product_bounds
 from fixedbp.graph.window import POINT
 from fixedbp.numeric.arithmetic import Ints
 
+_STORE_COST = 9  # instructions of C, to add a bias to a sum of 64 bits
+_LEAST_ROOM = 4096  # bytes for a row's sums of 64 bits, which may else take as many as the output
+
 
 def weighted(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
     layer, given = spec.layer, spec.input
@@ -40,13 +43,16 @@ def weighted(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
     centre = half_range(type.bits) * (high > type.limits[1])
     bias = layer.folded_bias(given.zero - centre)
     bounds = product_bounds(layer.weights, bias, (low - centre, high - centre))
-    if CType.accumulator(*bounds) != INT32 or (
+    is_long = spec.accumulator_type == INT64
+    if is_long and (type.bits < 16 or layer.stored_weight_bits < 8):
+        return
+    if (CType.accumulator(*bounds) != INT32 and not is_long) or (
         given.packed and not (layer.is_dense and type.bits == 8)
     ):
         return
-    form = Doubling.of(spec) or Doubling()
+    form = Doubling(INT64) if is_long else Doubling.of(spec) or Doubling()
     forms = [form, *[Doubling()] * form.looks_up]  # plain C saves the flash of a table
-    for geometry, slides in product(_views(spec.geometry), (True, False)):
+    for geometry, slides in product(_views(spec.geometry, is_long=is_long), (True, False)):
         lines = VectorLineBuffer(
             geometry=geometry,
             groups=layer.groups,
@@ -59,16 +65,22 @@ def weighted(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
         )
         for each in forms if lines.is_possible else ():
             dots = _dots(layer, lines, each)
+            if is_long:
+                room = max(_LEAST_ROOM, spec.shape.size * spec.output_type.bytes)
+                yield from [_kernel(spec, lines, dots, bias)] * (
+                    dots.pixels * dots.channels * INT64.bytes <= room
+                )
+                continue
             yield _kernel(spec, lines, dots, bias)
             paired = replace(dots, pairs=True)
             if spec.for_speed and dots.pixels > 1 and not dots.plane_step and paired.has_room:
                 yield _kernel(spec, lines, paired, bias)
 
 
-def _views(geometry: Geometry) -> list[Geometry]:
+def _views(geometry: Geometry, *, is_long: bool) -> list[Geometry]:
     """The same layer, with its pixels in rows of other lengths."""
     if geometry.window != POINT:
-        return list(dict.fromkeys([geometry, geometry.as_row]))
+        return list(dict.fromkeys([geometry, geometry.as_row, *[geometry.as_column] * is_long]))
     pixels, channels = geometry.pixels, geometry.shape.channels
     widths = (width for width in range(1, pixels + 1) if not pixels % width)
     return [Geometry(Shape(pixels // width, width, channels), POINT) for width in widths]
@@ -78,17 +90,18 @@ def _dots(layer: Weighted, lines: LineBuffer, form: Doubling) -> Dots:
     channels, across = len(layer.bias), lines.geometry.across
     is_depthwise = lines.scatters and channels == layer.groups
     runs = across.size if across.dilation > 1 else 1
-    return Dots(
+    is_long, own = form.type == INT64, channels if is_depthwise else channels // layer.groups
+    return (LongDots if is_long else Dots)(
         lines.type,
         layer.stored_weight_bits,
         across.outputs,
-        channels if is_depthwise else channels // layer.groups,
+        own,
         runs,
         layer.terms // runs,
         run_step=across.dilation * lines.column_step * (runs > 1),
         pixel_step=lines.pixel_step,
         plane_step=lines.plane_step * is_depthwise,
-        output_step=channels,
+        output_step=own if is_long else channels,
         requantization=form,
         pairs=False,
     )
@@ -104,15 +117,22 @@ def _kernel(spec: LayerSpec[Weighted], lines: VectorLineBuffer, dots: Dots, bias
         return np.concatenate([dots.pack(group) for group in groups])
 
     weights = Array(f"{spec.name}_weights", dots.weight_type, packed, dots.packed > 1, alignment=4)
-    is_plain = form.gives_accumulators and not spec.gives_accumulators
+    scaling, accumulators = None, None
+    if dots.is_long:
+        accumulators = Accumulators(INT64, dots.channels, TILE - 1, Biases.of(spec.name, bias))
+    else:
+        scaling = Address.of(form.per_channel(spec, bias, calls), group=dots.tiles)
+        if form.gives_accumulators and not spec.gives_accumulators:
+            accumulators = Accumulators(INT32, channels)
     call = Call(
         dots,
         INPUT,
         Address.of(weights, group=dots.tiles * dots.vectors * dots.vector_weights),
-        Address.of(form.per_channel(spec, bias, calls), group=dots.tiles),
-        ACCUMULATORS if is_plain else OUTPUT,
+        scaling,
+        ACCUMULATORS if accumulators else OUTPUT,
         form.lookup_table(spec),
     )
+    storing = _STORE_COST * spec.shape.size * (dots.is_long and spec.gives_accumulators)
     reach = (rows - 1) * lines.row_step + (calls - 1) * lines.plane_step + dots.reach
     return vector_kernel(
         spec,
@@ -123,9 +143,9 @@ def _kernel(spec: LayerSpec[Weighted], lines: VectorLineBuffer, dots: Dots, bias
             regions=Rows.region(geometry, call),
             padding=replace(lines, spare=max(0, reach - lines.length)),
             groups=calls,
-            accumulators=Accumulators(INT32, channels) if is_plain else None,
+            accumulators=accumulators,
         ),
-        lines.instructions + rows * calls * dots.instructions(),
+        lines.instructions + rows * calls * dots.instructions() + storing,
         in_place=lines.keeps_ahead(channels),
         notes=[
             lines.centre

@@ -18,6 +18,7 @@ from fixedbp.graph.copy import CopyAxis
 
 _WORD_BYTES = 4
 _FEWEST_WORDS = 2
+_FEWEST_UNROLLED = 256  # values, which then also pay for a table
 _SCALING = "Each input loses any zero point; a factor and a shift bring it to the output's format."
 
 
@@ -29,32 +30,53 @@ class Run(NamedTuple):
     stride: int
     factor: int
     method: str
-    """`words` and `values` copy what is stored, and `requantize` computes each output."""
+    """`words`, `unrolled` and `values` copy what is stored; `requantize` computes each output."""
+    table: Array | None = None
+    """For `unrolled`: the output for each byte, if that is not the byte itself."""
 
     @classmethod
     def of(cls, spec: LayerSpec[Any], index: int, axis: CopyAxis, starts: Sequence[int]) -> "Run":
         """`starts` has the numbers of which each run's places, on both sides, are sums."""
-        given, method = spec.operands[index], "requantize"
-        if (
-            spec.result_type == given.type
-            and not spec.gives_accumulators
-            and spec.node.passes_on(index)
-        ):
-            is_aligned = spec.aligned_output and spec.aligned_inputs[index] and not spec.core.is_avr
-            sizes = np.array([axis.length, *starts]) * given.type.bytes
-            is_long = axis.stride == 1 and sizes[0] >= _FEWEST_WORDS * _WORD_BYTES
-            method = (
-                "words" if is_aligned and is_long and not (sizes % _WORD_BYTES).any() else "values"
-            )
-        return cls(given, axis.length, axis.stride, int(spec.layer.factors[index]), method)
+        given, core = spec.operands[index], spec.core
+        run = cls(given, axis.length, axis.stride, int(spec.layer.factors[index]), "requantize")
+        is_many = spec.for_speed and spec.shape.size >= _FEWEST_UNROLLED and not core.is_avr
+        if spec.gives_accumulators or given.packed:
+            return run
+        is_aligned = spec.aligned_output and spec.aligned_inputs[index] and not core.is_avr
+        sizes = np.array([axis.length, *starts]) * given.type.bytes
+        is_long = axis.stride == 1 and sizes[0] >= _FEWEST_WORDS * _WORD_BYTES
+        is_kept = spec.result_type.bits == given.type.bits and spec.node.passes_on(index)
+        if is_kept and is_aligned and is_long and not (sizes % _WORD_BYTES).any():
+            return run._replace(method="words")
+        if spec.result_type != given.type or not is_kept:
+            has_table = given.type.bits == spec.result_type.bits == 8 and axis.stride > 0
+            is_wanted = has_table and is_many and not spec.node.requant.varying
+            return run._looked_up(spec, index) if is_wanted else run
+        return run._replace(method="unrolled" if is_many and axis.stride > 0 else "values")
+
+    def _looked_up(self, spec: LayerSpec[Any], index: int) -> "Run":
+        stored = np.arange(256).astype(self.operand.type.dtype).astype(np.int64)[:, None]
+        outputs = spec.node.requant((stored - self.operand.zero) * self.factor)[:, 0]
+        table = Array(f"{spec.name}_outputs{index + 1}", spec.result_type, outputs)
+        return self._replace(method="unrolled", table=table)
 
     @property
     def bytes(self) -> int:
         return self.length * self.operand.type.bytes
 
-    @property
-    def moves(self) -> float:
-        return self.bytes / _WORD_BYTES if self.method == "words" else self.length
+    def work(self, spec: LayerSpec[Any]) -> Work:
+        is_whole = self.stride == 1 and not self.table and self.bytes >= _WORD_BYTES
+        if self.method == "words" or (
+            self.method == "unrolled" and is_whole and spec.core.is_thumb2
+        ):
+            return Work(move_run=1, move_word=-(-self.bytes // _WORD_BYTES))
+        if self.method == "unrolled":
+            each = Work(move_unrolled=1, move_lookup=bool(self.table), move_stride=self.stride > 1)
+        elif self.method == "values":
+            each = Work(move_value=1)
+        else:
+            each = Work(move_requantized=1, move_factor=self.factor.bit_count() > 1)
+        return Work(move_run=1) + each * self.length
 
 
 class Loop(NamedTuple):
@@ -71,18 +93,22 @@ def _kernel(
     name: str,
     method: str,
     driver: Flat | Pixels,
+    arrays: Sequence[Array] = (),
     **more: Any,
 ) -> Kernel:
-    times = spec.shape.size // sum(run.length for run in runs)
-    methods = {run.method for run in runs}
+    length, methods = sum(run.length for run in runs), {run.method for run in runs}
+    work = sum((run.work(spec) for run in runs), Work()) * (spec.shape.size // length)
+    spared = sum(run.length for run in runs if run.method != "requantize") / length
+    fuses = "requantize" not in methods
     return Kernel(
         spec,
         name,
         method,
         driver,
-        lambda _: Work(add_term=times * sum(run.moves for run in runs)),
-        fuses="requantize" not in methods,
+        lambda _: work + spec.requantize_work * (-spared * (not fuses)),
+        fuses=fuses,
         alignment=_WORD_BYTES if "words" in methods else 1,
+        own_arrays=[*arrays, *(run.table for run in runs if run.table)],
         **more,
     )
 
@@ -94,7 +120,7 @@ def concat(spec: LayerSpec[Concat]) -> Iterator[Kernel]:
         Run.of(spec, index, CopyAxis(length, 1), [first, total * (spec.shape.pixels > 1)])
         for index, (length, first) in enumerate(zip(lengths, firsts, strict=True))
     ]
-    notes = [any(run.method == "requantize" for run in runs) and _SCALING]
+    notes = [any(run.method == "requantize" or run.table for run in runs) and _SCALING]
     details = {"runs": list(zip(runs, firsts, strict=True))}
     driver = Pixels(inline="kernels/reference/concat")
     yield _kernel(spec, runs, "concat", "pixel by pixel", driver, details=details, notes=notes)
@@ -122,7 +148,7 @@ def copy(spec: LayerSpec[Copy | Transpose]) -> Iterator[Kernel]:
         "copy",
         "in the order of the output",
         Flat(inline="kernels/reference/copy", is_in_order=False),
-        own_arrays=[loop.table for loop in loops if loop.table],
+        [loop.table for loop in loops if loop.table],
         details={"loops": loops, "run": run, "start": start},
     )
 

@@ -23,12 +23,16 @@ def mul(spec: LayerSpec[Mul]) -> Iterator[Kernel]:
     if len(set(shapes)) == 1 and not spec.node.requant.varying:
         shapes = [Shape(1, 1, spec.shape.size)] * 3
     strides = [[prod(s[axis + 1 :]) * (s[axis] > 1) for axis in range(3)] for s in shapes]
+    zeros = sum(bool(each.zero) for each in spec.operands)
+    each = Work(
+        value=1, centring=zeros, loop=not spec.unrolls_values, bit=spec.statistics.bit_length
+    )
     yield Kernel(
         spec,
         "mul",
         "value by value",
         Flat(inline="kernels/reference/mul"),
-        lambda _: Work(direct_product=spec.shape.size),
+        lambda _: each.named("mul") * spec.shape.size,
         in_place=True,
         details={"lengths": shapes[2], "strides": strides},
     )

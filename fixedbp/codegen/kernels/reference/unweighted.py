@@ -10,7 +10,7 @@ from fixedbp.codegen.shared.cost import Work, window_work
 from fixedbp.codegen.shared.drivers import Flat, Pixels
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.spec import LayerSpec
-from fixedbp.codegen.shared.unweighted import pool_tables, terms_of
+from fixedbp.codegen.shared.unweighted import pool_tables, short_lift, terms_of
 from fixedbp.graph import Add, Pool, Shape
 
 _MOST_UNROLLED_TAPS = 2  # of a row, by gcc at -O2
@@ -53,18 +53,22 @@ def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
     terms, addends = terms_of(spec.layer), np.array(spec.layer.addends)
     array = Array.of(f"{spec.name}_addends", addends) if len(addends) > 1 else None
     bits = [term.factor.bit_count() - 1 for term in terms]
-    rounded = sum(bool(term.multiplier) for term in terms)
+    lifts = list(map(short_lift, spec.operands, terms))
+    short = sum(map(bool, lifts))
+    rounded = sum(bool(term.multiplier) for term in terms) - short
     each = Work(
         term=len(terms), factor=sum(map(bool, bits)), factor_bit=sum(bits), rounding=rounded
     )
+    each += Work(short_rounding=short, loop=not spec.unrolls_values)
+    is_flat = not (array or spec.node.requant.varying)
     yield Kernel(
         spec,
         "add",
         "value by value",
-        Pixels(inline="kernels/reference/add"),
+        (Flat if is_flat else Pixels)(inline="kernels/reference/add"),
         lambda _: each.named("add") * spec.shape.size,
         in_place=True,
         own_arrays=[array] if array else [],
-        details={"terms": terms, "addends": array},
+        details={"terms": terms, "addends": array, "lifts": lifts},
         notes=[_SCALING],
     )

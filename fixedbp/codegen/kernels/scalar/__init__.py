@@ -1,6 +1,8 @@
 """32-bit cores with no vector instructions: SWAR in C, and in Thumb or RISC-V assembly."""
 
+from fixedbp.codegen.kernels.scalar import elementwise
 from fixedbp.codegen.kernels.scalar.add import add
+from fixedbp.codegen.kernels.scalar.indirect import indirect
 from fixedbp.codegen.kernels.scalar.lanes import AddLanes, MultiplyLanes
 from fixedbp.codegen.kernels.scalar.pairs import pairs
 from fixedbp.codegen.kernels.scalar.pool import pool
@@ -20,7 +22,9 @@ kernels = by_kind(
         triples,
         sliding,
         winograd,
+        indirect,
     ],
-    add=[add],
+    add=[add, elementwise.add],
+    mul=[elementwise.mul],
     pool=[pool],
 )

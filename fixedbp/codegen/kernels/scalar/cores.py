@@ -26,21 +26,27 @@ class ByCore(Generic[T]):
         return {"thumb1": self.thumb1, "thumb2": self.thumb2}.get(instruction_set or "", self.riscv)
 
 
+def serves(spec: LayerSpec[Layer]) -> bool:
+    """Whether speed is asked of a core that multiplies and has no DSP instructions."""
+    return spec.for_speed and spec.core.multiplies and spec.core.instruction_set != "dsp"
+
+
 def takes(spec: LayerSpec[Layer]) -> bool:
-    """Whether speed is asked for bytes, of a core that multiplies and has no DSP instructions."""
-    is_scalar = spec.core.multiplies and spec.core.instruction_set != "dsp"
-    return spec.for_speed and is_scalar and spec.reads_bytes
+    return serves(spec) and spec.reads_bytes
 
 
 # Instructions, from an accumulator in a register. Under a ReLU, about half are below zero.
 _CLAMP_COST = ByCore(4.0, 1.0, 3.0)
 _WIDE_COST, _RECTIFIED_WIDE_COST = ByCore(28.0, 10.0, 10.0), ByCore(15.0, 8.0, 8.0)
+_SHORT_SAVING = ByCore(13.0, 3.0, 2.0)
 
 
 def requantize_cost(form: Folded, instruction_set: str | None) -> float:
     """Unless the form is wide, the multiply is not counted."""
     wide = _WIDE_COST if form.low < 0 else _RECTIFIED_WIDE_COST
-    return (wide if form.is_wide else _CLAMP_COST)(instruction_set) + bool(form.least)
+    saved = _SHORT_SAVING(instruction_set) * form.has_short_multipliers / (1 + (form.low >= 0))
+    own = wide(instruction_set) - saved if form.is_wide else _CLAMP_COST(instruction_set)
+    return own + bool(form.least)
 
 
 def with_variable_shift(form: Folded, instruction_set: str | None) -> tuple[Folded, Constants]:

@@ -1,7 +1,7 @@
 """What the loops of the scalar cores' convolutions are asked to do, in assembly and in C alike."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from fixedbp.codegen.shared.c_types import INT8, UINT32, CType, Member, Struct
@@ -168,6 +168,9 @@ class RequantizeLoop:
     """In words, from one channel's plain sum to the next. 0 for sums in SWAR lanes."""
 
 
+_MOST_UNROLLED_WEIGHTS = 5
+
+
 @dataclass(frozen=True)
 class Load:
     offset: int
@@ -199,8 +202,8 @@ class SlidingLoop:
     steps: tuple[tuple[Step, int], ...]
     """Of one line, and how often each is repeated."""
     channels: int
-    shares_input: bool
-    """Whether all its channels read one channel of the input."""
+    input_step: int
+    """From one channel's inputs to the next's: 0 if they share them."""
     output_step: int
     input_type: CType
     zero: int
@@ -217,7 +220,33 @@ class SlidingLoop:
 
     @property
     def output_bytes(self) -> int:
-        return 1 if self.requantization else 4
+        return self.requantization.type.bytes if self.requantization else 4
+
+    @property
+    def unroll(self) -> int:
+        """The steps of a turn. Under a short window, the loop itself would be much of the work."""
+        return 4 if self.weights <= _MOST_UNROLLED_WEIGHTS else 1
+
+    @property
+    def turns(self) -> list[tuple[tuple[Step, ...], int]]:
+        """The steps as assembly has them: those of one turn, and how often that is repeated."""
+        turns = []
+        for step, count in self.steps:
+            whole, rest = divmod(count, self.unroll)
+            turns += [((step,) * self.unroll, whole)] * bool(whole) + [((step,), 1)] * rest
+        return turns
+
+    @property
+    def in_bytes(self) -> "SlidingLoop":
+        """With the places of its inputs as assembly counts them."""
+        size = self.input_type.bytes
+
+        def scaled(step: Step) -> Step:
+            loads = tuple(Load(size * each.offset, each.taps) for each in step.loads)
+            return Step(loads, step.accs, size * step.advance)
+
+        steps = tuple((scaled(step), count) for step, count in self.steps)
+        return replace(self, steps=steps, input_step=size * self.input_step)
 
     @property
     def accs(self) -> int:
@@ -230,7 +259,7 @@ class SlidingLoop:
     @property
     def unit(self) -> CType:
         """Of its constants. Without requantization's words, they are as small as can be."""
-        return CType(32 if self.requantization else 8, signed=False)
+        return CType(32 if self.requantization or self.bits > 8 else 8, signed=False)
 
     @property
     def record_units(self) -> int:

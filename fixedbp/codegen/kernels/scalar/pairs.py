@@ -124,7 +124,7 @@ def _kernel(spec: LayerSpec[Weighted], form: Folded | None) -> Kernel:
         centre=centre,
         has_correction=False,
         notes=["The biases make up for the inputs' zero point, and for their centring."],
-        stack_bytes=176 + 16 * bool(copied),
+        stack_bytes=176 + 48 * bool(copied),
     )
 
 

@@ -5,37 +5,42 @@ A last strip that the channels do not fill takes some of them again.
 
 from collections.abc import Iterator
 
-from fixedbp.codegen.kernels.scalar.cores import ByCore, takes
+from fixedbp.codegen.kernels.scalar.cores import ByCore
+from fixedbp.codegen.shared.cost import Work, window_work
 from fixedbp.codegen.shared.drivers import Pixels
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.spec import LayerSpec
-from fixedbp.codegen.shared.unweighted import pool_tables
+from fixedbp.codegen.shared.unweighted import pool_tables, selects_inputs
 from fixedbp.graph import Pool
 
 _CHANNELS = ByCore(4, 4, 8)
-# Instructions: to add a value, and to compare one; for a tap's loops, and its test of padding.
-_ADD_COST, _COMPARE_COST, _LOOP_COST, _TEST_COST = 2, ByCore(3.3, 3.5, 2.3), 4, 5
-_KEEP_COST = 4
+_MOST_UNROLLED = 9  # taps
+_MOST_TAPS = 1 << 15  # whose sum fits a word
 
 
 def pool(spec: LayerSpec[Pool]) -> Iterator[Kernel]:
-    layer, channels, isa = spec.layer, spec.shape.channels, spec.core.instruction_set
-    if not takes(spec) or channels == 1:
+    layer, geometry, channels, given = spec.layer, spec.geometry, spec.shape.channels, spec.input
+    if not spec.for_speed or given.packed or given.type.bits > 16 or layer.terms > _MOST_TAPS:
         return
-    strips, tables = -(-channels // _CHANNELS(isa)), pool_tables(spec)
-    width = -(-channels // strips)
-    value = _COMPARE_COST(isa) if layer.method == "max" else _ADD_COST
-    tap = value * width + _LOOP_COST + _TEST_COST * spec.geometry.is_padded
-    plain = spec.requantize.work.instructions(spec.core)
-    strip = tap * layer.terms + width * (_KEEP_COST if layer.keeps_values else plain)
+    isa = "thumb2" if spec.core.is_thumb2 else spec.core.instruction_set
+    most = _CHANNELS(isa) if spec.core.multiplies and spec.accumulator_type.bits == 32 else 4
+    strips, tables = -(-channels // most), pool_tables(spec)
+    width, selects = -(-channels // strips), layer.method == "max" and selects_inputs(spec)
+    unrolled = geometry.unpadded_pixels * (layer.terms <= _MOST_UNROLLED)
+    values = Work({layer.method: layer.terms - 1}, signed=layer.terms * given.type.signed, output=1)
+    values += Work(factor=max(layer.factors) != 1)
+    strip = values * width + Work(start=1, overlap=bool(channels % width))
+    work = (strip * strips + Work(pixel=1)) * geometry.pixels
+    looped = window_work(layer.window) + Work(loop=layer.terms)
+    work += looped * (strips * (geometry.pixels - unrolled))
     yield Kernel(
         spec,
         "strip_pool",
         f"{width} channels at a time",
         Pixels(inline="kernels/scalar/pool"),
-        # A compiler drops most of a requantization that changes nothing.
-        lambda _: spec.shape.pixels * strips * strip - spec.requantize_work.instructions(spec.core),
+        lambda _: work.named("strip"),
+        fuses=selects,
         own_arrays=[*tables.values()],
-        details={"tables": tables, "strips": strips, "width": width},
-        stack_bytes=120,
+        details={"tables": tables, "strips": strips, "width": width, "unrolled": unrolled},
+        stack_bytes=160 + 96 * (spec.accumulator_type.bits == 64),
     )

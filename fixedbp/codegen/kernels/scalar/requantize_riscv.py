@@ -23,7 +23,7 @@ def lanes(loop: RequantizeLoop) -> Riscv:
             SPAN: "the greatest result",
         }
     )
-    code(f"li {SPAN}, {form.span + form.low - form.offset}")
+    code(f"li {SPAN}, {form.greatest}")
     code.add(END, END, -loop.rest, SPARE)
     if loop.has_correction:
         code.legend[CORRECTION] = "the offset correction"
@@ -90,10 +90,10 @@ def to_output(code: Riscv, form: Folded, sum: str, spare: str, held: dict[str, s
         code(f"srai {sum}, {sum}, 1")
     elif form.shift:
         code(f"srai {sum}, {sum}, {form.shift}")
-    if form.gives_bytes:
-        _clamp(code, form, sum, spare, held["span"])
-    else:
+    if form.fills_int16:
         _saturate_to_int16(code, sum, spare, held["span"])
+    else:
+        _clamp(code, form, sum, spare, held["span"])
 
 
 def _saturate_to_int16(code: Riscv, sum: str, spare: str, greatest: str) -> None:
@@ -109,7 +109,7 @@ def _clamp(code: Riscv, form: Folded, sum: str, spare: str, span: str) -> None:
     code(f"bgeu {span}, {sum}, 0f")
     code(f"not {sum}, {sum}")
     code(f"srai {sum}, {sum}, 31")
-    if form.span != 0xFF:
-        code(f"andi {sum}, {sum}, {form.span}")
+    if form.span != 0xFF or not form.gives_bytes:
+        code(f"and {sum}, {sum}, {span}")
     code.label(0)
     code.add(sum, sum, form.least, spare)

@@ -94,18 +94,48 @@ def to_output(code: Thumb, form: Folded, sum: str, spares: Sequence[str], *const
             code(f"asrs {sum}, {sum}, #{form.shift}")
         if form.gives_bytes:
             _clamp(code, form, sum)
-        else:
+        elif form.fills_int16:
             _saturate_to_int16(code, sum, spares[0])
+        else:
+            _clamp_halfword(code, form, sum, spares[0])
     code.adds(sum, form.least * form.gives_bytes, sum)
 
 
 def _wide_product(
     code: Thumb, form: Folded, sum: str, spares: Sequence[str], multiplier: str, shift: str
 ) -> None:
-    low, middle, half = spares
+    half = spares[2]
     code(f"lsls {sum}, {sum}, #2", "sum * multiplier / 2^30, from their halves")
     if form.low >= 0:
         code(f"bmi {_CLAMP}f")
+    (_short_high_word if form.has_short_multipliers else _high_word)(code, sum, spares, multiplier)
+    if form.rounds_twice and form.low < 0:
+        code("bpl 0f", "ties go away from zero")
+        code(f"subs {sum}, #2")
+        code.label(0)
+    if form.rounds_twice:
+        code(f"adds {sum}, #1", "the first rounding")
+    code(f"ldr {half}, {shift}")
+    code(f"asrs {sum}, {half}")
+    code(f"adds {sum}, #1", "rounds")
+    code(f"asrs {sum}, {sum}, #1")
+    code.adds(sum, -form.offset, half)
+
+
+def _short_high_word(code: Thumb, sum: str, spares: Sequence[str], multiplier: str) -> None:
+    low, _, half = spares
+    code(f"ldr {half}, {multiplier}")
+    code(f"lsrs {half}, {half}, #16")
+    code(f"uxth {low}, {sum}")
+    code(f"muls {low}, {half}, {low}")
+    code(f"lsrs {low}, {low}, #16")
+    code(f"asrs {sum}, {sum}, #16")
+    code(f"muls {sum}, {half}, {sum}")
+    code(f"adds {sum}, {sum}, {low}")
+
+
+def _high_word(code: Thumb, sum: str, spares: Sequence[str], multiplier: str) -> None:
+    low, middle, half = spares
     code(f"sxth {low}, {sum}")
     code(f"subs {sum}, {sum}, {low}")
     code(f"asrs {sum}, {sum}, #16")
@@ -123,17 +153,6 @@ def _wide_product(
     code(f"asrs {middle}, {middle}, #16")
     code(f"muls {sum}, {half}, {sum}")
     code(f"adds {sum}, {sum}, {middle}")
-    if form.rounds_twice and form.low < 0:
-        code("bpl 0f", "ties go away from zero")
-        code(f"subs {sum}, #2")
-        code.label(0)
-    if form.rounds_twice:
-        code(f"adds {sum}, #1", "the first rounding")
-    code(f"ldr {half}, {shift}")
-    code(f"asrs {sum}, {half}")
-    code(f"adds {sum}, #1", "rounds")
-    code(f"asrs {sum}, {sum}, #1")
-    code.adds(sum, -form.offset, half)
 
 
 def _on_thumb2(code: Thumb, form: Folded, sum: str, spares: Sequence[str], *constants: str) -> None:
@@ -154,12 +173,15 @@ def _on_thumb2(code: Thumb, form: Folded, sum: str, spares: Sequence[str], *cons
             "rounds",
         )
     last = 1 if form.is_wide else form.shift
-    saturate = "usat" if form.gives_bytes else "ssat"
-    code(f"{saturate} {sum}, #{form.type.bits}, {sum}" + f", asr #{last}" * bool(last))
-    if form.span < 0xFF:
-        code(f"cmp {sum}, #{form.span}")
+    saturate, bits = "ssat" if form.fills_int16 else "usat", form.span.bit_length()
+    code(f"{saturate} {sum}, #{bits}, {sum}" + f", asr #{last}" * bool(last))
+    if form.span & form.span + 1:
+        if not form.gives_bytes:
+            code.constant(spares[0], form.span)
+        span = f"#{form.span}" if form.gives_bytes else spares[0]
+        code(f"cmp {sum}, {span}")
         code("it hi")
-        code(f"movhi {sum}, #{form.span}")
+        code(f"movhi {sum}, {span}")
 
 
 def _clamp(code: Thumb, form: Folded, value: str) -> None:
@@ -175,6 +197,23 @@ def _clamp(code: Thumb, form: Folded, value: str) -> None:
         code(f"adds {value}, #1")
         code(f"beq {_DONE}f")
         code(f"movs {value}, #{form.span}")
+    code.label(_DONE)
+
+
+def _clamp_halfword(code: Thumb, form: Folded, value: str, spare: str) -> None:
+    bits, is_whole = form.span.bit_length(), not form.span & form.span + 1
+    if is_whole and bits:
+        code(f"asrs {spare}, {value}, #{bits}")
+        code(f"beq {_DONE}f")
+    else:
+        code.constant(spare, form.span)
+        code(f"cmp {value}, {spare}")
+        code(f"bls {_DONE}f")
+    if form.is_wide:
+        code.label(_CLAMP)
+    code(f"mvns {value}, {value}")
+    code(f"asrs {value}, {value}, #31")
+    code(f"lsrs {value}, {value}, #{32 - bits}" if is_whole else f"ands {value}, {spare}")
     code.label(_DONE)
 
 

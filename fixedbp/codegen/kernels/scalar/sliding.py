@@ -1,4 +1,4 @@
-"""Depthwise convolutions, a channel at a time. Each input is loaded once for a line of outputs."""
+"""Depthwise layers and small groups, a channel at a time. An input is loaded once for a line."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,14 @@ import numpy as np
 
 from fixedbp.codegen.asm.builder import Builder
 from fixedbp.codegen.kernels.scalar import sliding_riscv, sliding_thumb
-from fixedbp.codegen.kernels.scalar.convolution import fitting, forms_for
-from fixedbp.codegen.kernels.scalar.cores import THUMB, ByCore, requantize_cost, with_variable_shift
+from fixedbp.codegen.kernels.scalar.convolution import fitting
+from fixedbp.codegen.kernels.scalar.cores import (
+    THUMB,
+    ByCore,
+    requantize_cost,
+    serves,
+    with_variable_shift,
+)
 from fixedbp.codegen.kernels.scalar.loops import SlidingLoop, Step
 from fixedbp.codegen.kernels.scalar.sliding_steps import RowOfSteps
 from fixedbp.codegen.shared.c_types import UINT32, Array, Biases, Struct
@@ -37,6 +43,8 @@ from fixedbp.numeric.arithmetic import Ints
 _ROWS_AT_ONCE = (4, 2, 1)  # more would save about 1% of the time, and cost the RAM of a tensor
 _MOST_TAPS = 64  # so that Thumb's offsets reach all on the stack
 _MOST_CODE_BYTES = 16_384  # each output that meets padding has code of its own
+_COPYING = 0
+"""In place of a number of rows: one at a time, and one function for all, by copying the edges."""
 _steps = lru_cache(maxsize=256)(RowOfSteps)
 
 
@@ -59,7 +67,7 @@ _COSTS = ByCore(
     _SlidingCosts(1, 1, 2, 2.5, 4, 2, 9, 24),
 )
 _RISCV_WEIGHTS = 11  # that registers hold
-_PLAIN_OUTPUT_COST = 4
+_PLAIN_OUTPUT_COST, _COPY_COST = 4, 2
 
 
 @dataclass(frozen=True)
@@ -106,7 +114,7 @@ class Sliding(Microkernel):
 
     @property
     def code_bytes(self) -> int:
-        count = sum(self._step_cost(step, 1) for step, _ in self.loop.steps)
+        count = sum(self._step_cost(step, 1) for steps, _ in self.loop.turns for step in steps)
         return int((count + 4 * len(self.loop.taps) + 70) * ByCore(2, 3, 3.3)(self.instruction_set))
 
     def cost(self, lines: int, calls: int, share: float) -> float:
@@ -117,15 +125,23 @@ class Sliding(Microkernel):
 
 
 def sliding(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
-    layer, (most, *fewer) = spec.layer, _ROWS_AT_ONCE
-    if not layer.terms == layer.window.taps <= _MOST_TAPS or not spec.geometry.always_meets_input:
+    layer, given, bits = spec.layer, spec.input, spec.layer.stored_weight_bits
+    has_no_rival = layer.groups > 1 or layer.shape.channels == 1 or given.type.bits == 16
+    is_small = (
+        layer.terms <= _MOST_TAPS and has_no_rival and not (layer.is_dense and layer.terms > 1)
+    )
+    fits = max(bits, given.type.bits) <= 16 and spec.accumulator_type.bits == 32
+    is_plain = spec.geometry.always_meets_input and abs(given.zero) <= 0xFF and not given.packed
+    if not (serves(spec) and is_small and fits and is_plain):
         return
-    for form in forms_for(spec):
-        skipping = dict.fromkeys([False, bool(spec.core.instruction_set)])
-        tried = {skips: _kernel(spec, form, most, skips) for skips in skipping}
-        skips, best = min(tried.items(), key=lambda each: each[1].cost.mean)
-        if sum(each.code_bytes for each in best.driver.microkernels) <= _MOST_CODE_BYTES:
-            yield from fitting([best, *(_kernel(spec, form, rows, skips) for rows in fewer)])
+    for form in [*filter(None, [Folded.of(spec, 16)]), None]:
+        for most, *fewer in (_ROWS_AT_ONCE, [_COPYING]):
+            skipping = dict.fromkeys([False, bool(spec.core.instruction_set)])
+            tried = {skips: _kernel(spec, form, most, skips) for skips in skipping}
+            skips, best = min(tried.items(), key=lambda each: each[1].cost.mean)
+            if sum(each.code_bytes for each in best.driver.microkernels) <= _MOST_CODE_BYTES:
+                yield from fitting([best, *(_kernel(spec, form, rows, skips) for rows in fewer)])
+                break
 
 
 def _kernel(
@@ -133,12 +149,13 @@ def _kernel(
 ) -> Kernel:
     """A smaller block lets more of the output lie on the input, but unpacks more often."""
     layer, geometry, isa = spec.layer, spec.geometry.as_row, spec.core.instruction_set
-    channels, copies = spec.shape.channels, spec.shape.channels // layer.shape.channels
+    channels, copies = spec.shape.channels, spec.shape.channels // layer.groups
+    depth = layer.shape.channels // layer.groups
     shared, constants = with_variable_shift(form, isa) if form else (None, Constants())
     loop = SlidingLoop(
         steps=(),
         channels=1 if not form else copies if copies > 1 else channels,
-        shares_input=copies > 1,
+        input_step=depth * (copies == 1),
         output_step=channels if form else 1,
         input_type=spec.input.type,
         zero=spec.input.zero * (geometry.is_padded or skips_zeros),
@@ -156,31 +173,37 @@ def _kernel(
     table = Array(f"{spec.name}_weights", loop.unit, packed, packed=True, struct=loop.struct)
     arguments = INPUT, OUTPUT if form else ACCUMULATORS, Address.of(table, group=copies, copy=1)
     regions, parts = [], []
-    for rows, taps in geometry.down.regions:
-        steps = _steps(geometry, taps)
+    whole = range(geometry.down.outputs), tuple(range(geometry.down.size))
+    for rows, taps in [whole] if block == _COPYING else geometry.down.regions:
+        steps = _steps(geometry, taps, depth)
         edge = "_top" if taps[0] else "_bottom" * (taps[-1] + 1 < geometry.down.size)
         each = Sliding(replace(loop, steps=steps.steps), isa, edge, constants=constants)
-        start = geometry.down.position(rows.start) * geometry.row_length + steps.start
-        regions.append(Region(rows, [Call(each, *arguments, "{rows}")], start))
+        start = geometry.down.position(rows.start) * geometry.row_length
+        regions.append(Region(rows, [Call(each, *arguments, "{rows}")], start, steps.start))
         parts.append((each, len(rows)))
+
+    driver = Rows(
+        geometry=geometry,
+        regions=regions,
+        block=block or 1,
+        padding="copy" if block == _COPYING else None,
+        groups=1 if loop.channels == channels else layer.groups,
+        copies=1 if form else copies,
+        accumulators=None if form else Accumulators(UINT32, 1, bias=Biases.of(spec.name, bias)),
+    )
+    copied = driver.copied_rows * geometry.down.size * geometry.row_length
+    rest = _COPY_COST * copied + _PLAIN_OUTPUT_COST * spec.shape.size * (not form)
 
     def estimate(statistics: Statistics) -> float:
         share = statistics.off_zero_point
-        calls = sum(each.cost(rows, -(-rows // block), share) for each, rows in parts)
-        return channels // loop.channels * calls + _PLAIN_OUTPUT_COST * spec.shape.size * (not form)
+        calls = sum(each.cost(rows, -(-rows // driver.block), share) for each, rows in parts)
+        return channels // loop.channels * calls + rest
 
     return Kernel(
         spec,
         "sliding",
         "a channel at a time, each input into all the accumulators of a row that need it",
-        Rows(
-            geometry=geometry,
-            regions=regions,
-            block=block,
-            groups=1 if loop.channels == channels else layer.shape.channels,
-            copies=1 if form else copies,
-            accumulators=None if form else Accumulators(UINT32, 1, bias=Biases.of(spec.name, bias)),
-        ),
+        driver,
         estimate,
         fuses=bool(form),
         traversal=Sparse.name if skips_zeros else DENSE,
@@ -188,6 +211,6 @@ def _kernel(
             len(regions) > 1
             and "Rows that meet padding above or below have functions that leave it out."
         ],
-        code_bytes=20 + len(regions) * (40 if form else 160),
+        code_bytes=20 + len(regions) * (40 if form else 160) + 200 * bool(copied),
         stack_bytes=(128 if form else 200) + 8 * layer.terms,  # C may spill its weights again
     )

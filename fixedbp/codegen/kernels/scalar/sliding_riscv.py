@@ -23,7 +23,7 @@ _MEANINGS = {
 
 
 def sliding(loop: SlidingLoop) -> Riscv:
-    return _RiscvSliding(loop).assemble()
+    return _RiscvSliding(loop.in_bytes).assemble()
 
 
 @dataclass
@@ -54,15 +54,14 @@ class _RiscvSliding:
         with code.frame(used, len(loop.taps) - len(self.weights)):
             code.add(self.held["end"], RECORD, loop.record_bytes * loop.channels, PRODUCT)
             if loop.requantization:
-                code(f"li {self.held['span']}, {loop.requantization.span}")
+                code(f"li {self.held['span']}, {loop.requantization.greatest}")
             code.label(_CHANNEL)
             self._unpack()
             code(f"mv {INPUT}, {FIRST_INPUT}")
             code(f"mv {OUTPUT}, {FIRST_OUTPUT}")
             code(f"mv {self.held['left']}, {LINES}")
             self._line()
-            if not loop.shares_input:
-                code(f"addi {FIRST_INPUT}, {FIRST_INPUT}, 1")
+            code.add(FIRST_INPUT, FIRST_INPUT, loop.input_step, PRODUCT)
             code(f"addi {FIRST_OUTPUT}, {FIRST_OUTPUT}, {loop.output_bytes}")
             code(f"addi {RECORD}, {RECORD}, {loop.record_bytes}")
             code(f"bne {RECORD}, {self.held['end']}, {_CHANNEL}b")
@@ -80,8 +79,9 @@ class _RiscvSliding:
         loaded = None
         for tap in sorted(loop.taps):
             (unit, shift), to = loop.place(tap), self.weights.get(tap, PRODUCT)
-            if loop.bits == 8:
-                code(f"lb {to}, {unit * loop.unit.bytes + shift // 8}({RECORD})")
+            if loop.bits >= 8:
+                place = unit * loop.unit.bytes + shift // 8
+                code.load(to, f"{place}({RECORD})", loop.bits, signed=True)
             else:
                 if loaded != (loaded := unit):
                     code(
@@ -98,20 +98,22 @@ class _RiscvSliding:
     def _line(self) -> None:
         code, held = self.code, self.held
         code.label(_LINE)
-        for number, (step, count) in enumerate(self.loop.steps):
+        for number, (steps, count) in enumerate(self.loop.turns):
             # Until the first step has made them, all accumulators are the start.
             carried = self.accs[1:] if number else []
             if count > 1:
                 for register in self.accs[1:] if not number else ():
                     code(f"mv {register}, {held['start']}")
                 self._catch_up()
-                code.add(held["stop"], INPUT, count * step.advance, PRODUCT)
+                code.add(held["stop"], INPUT, count * len(steps) * steps[0].advance, PRODUCT)
                 code.label(_STEP)
-                self._step(step, self.accs[1:])
+                for step in steps:
+                    self._step(step, self.accs[1:])
                 self._catch_up()
                 code(f"bne {INPUT}, {held['stop']}, {_STEP}b")
             else:
-                self._step(step, carried)
+                for index, step in enumerate(steps):
+                    self._step(step, self.accs[1:] if index else carried)
         self._catch_up()
         code.count_down(held["left"], _LINE)
 
@@ -148,14 +150,14 @@ class _RiscvSliding:
                 code.label(_SKIP)
         if loop.requantization:
             requantize_riscv.to_output(code, loop.requantization, self.accs[0], PRODUCT, self.held)
-        store = "sb" if loop.requantization else "sw"
+        store = riscv.STORE[8 * loop.output_bytes]
         code(f"{store} {self.accs[0]}, {self._address(OUTPUT, 0, PRODUCT)}")
         self.behind[INPUT] += step.advance
         self.behind[OUTPUT] += loop.output_step * loop.output_bytes
 
     def _load(self, load: Load) -> None:
-        address = self._address(INPUT, load.offset, PRODUCT)
-        self.code.load_byte(VALUE, address, signed=self.loop.input_type.signed, less=self.loop.zero)
+        address, type = self._address(INPUT, load.offset, PRODUCT), self.loop.input_type
+        self.code.load(VALUE, address, type.bits, signed=type.signed, less=self.loop.zero)
 
     def _add_product(self, to: str, sum: str, tap: int) -> None:
         if tap not in self.weights:

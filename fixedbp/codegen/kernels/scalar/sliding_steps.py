@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class RowOfSteps:
     geometry: Geometry
     rows: Sequence[int]
     """Those of the window that are no padding."""
+    depth: int
+    """The channels of the input that one of the output reads."""
 
     @property
     def accs(self) -> int:
@@ -42,9 +44,10 @@ class RowOfSteps:
             loads, under_way = [], list(enumerate(windows[output : output + count]))
             for column in sorted(own.keys() - loaded):
                 users = [(sum, taps[column]) for sum, taps in under_way if column in taps]
-                for row in self.rows:
-                    offset = row * geometry.tap_steps[0] + column * geometry.shape.channels
-                    loads.append(Load(offset, tuple((s, row * across.size + t) for s, t in users)))
+                for row, c in product(self.rows, range(self.depth)):
+                    offset = row * geometry.tap_steps[0] + column * geometry.shape.channels + c
+                    terms = ((s, (row * across.size + t) * self.depth + c) for s, t in users)
+                    loads.append(Load(offset, tuple(terms)))
             if count > 1:
                 loaded |= own.keys()
             steps.append(loads)

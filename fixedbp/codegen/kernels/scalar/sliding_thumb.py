@@ -17,11 +17,11 @@ OUTPUT = thumb.HIGH[0]
 ACCS = (*thumb.LOW[6:], *thumb.HIGH[1:])
 
 _CHANNEL, _LINE, _STEP, _SKIP = range(1, 5)
-_BYTE_REACH = 31  # of LDRB, before Thumb-2
+_BYTE_REACH, _ADD_REACH = 31, 7  # of LDRB, and of ADDS to another register, before Thumb-2
 
 
 def sliding(loop: SlidingLoop, *, is_thumb2: bool) -> Thumb:
-    return _ThumbSliding(loop, Thumb(is_thumb2=is_thumb2)).assemble()
+    return _ThumbSliding(loop.in_bytes, Thumb(is_thumb2=is_thumb2)).assemble()
 
 
 @dataclass
@@ -40,7 +40,7 @@ class _ThumbSliding:
         accs, distances = ACCS[: loop.accs], self._distances()
         uses = Counter({_named(distance): count for distance, count in distances.items()})
         uses["start"] = sum(count for _, count in loop.steps)
-        if repeats := sum(count for _, count in loop.steps if count > 1):
+        if repeats := sum(count for _, count in loop.turns if count > 1):
             uses["stop"] = repeats
         free = [register for register in ACCS[2:] if register not in accs]
         self.homes = dict(zip((name for name, _ in uses.most_common()), free, strict=False))
@@ -102,7 +102,7 @@ class _ThumbSliding:
             code(f"str {PRODUCTS[1]}, {code.slot('shift')}")
         for unit in range(loop.requantization_words, loop.record_units):
             taps = sorted(tap for tap in loop.taps if loop.place(tap)[0] == unit)
-            if loop.requantization:
+            if loop.unit.bits == 32:
                 code(f"ldmia {WEIGHTS}!, {braces([VALUE])}")
             elif taps:
                 if unit > _BYTE_REACH:
@@ -117,8 +117,8 @@ class _ThumbSliding:
             code(f"str {WEIGHTS}, {code.slot('records')}")
 
     def _extract(self, bits_above: int) -> None:
-        if bits_above == 24 and self.loop.bits == 8:
-            self.code(f"sxtb {SPARE}, {VALUE}")
+        if bits_above + self.loop.bits == 32 and self.loop.bits >= 8:
+            self.code(f"sxt{'b' if self.loop.bits == 8 else 'h'} {SPARE}, {VALUE}")
             return
         if self.code.is_thumb2:
             bits = self.loop.bits
@@ -133,8 +133,11 @@ class _ThumbSliding:
         code(f"ldr {INPUT}, {code.slot('input')}")
         code(f"ldr {DONE}, {code.slot('output')}")
         if loop.channels > 1:
-            if not loop.shares_input:
-                code(f"adds {SPARE}, {INPUT}, #1")
+            if loop.input_step:
+                step = f"#{loop.input_step}"
+                if loop.input_step > _ADD_REACH:
+                    code(f"movs {SPARE}, {step}")
+                code(f"adds {SPARE}, {INPUT}, {SPARE if loop.input_step > _ADD_REACH else step}")
                 code(f"str {SPARE}, {code.slot('input')}")
             code(f"adds {SPARE}, {DONE}, #{self.loop.output_bytes}")
             code(f"str {SPARE}, {code.slot('output')}")
@@ -149,13 +152,14 @@ class _ThumbSliding:
         code.label(_LINE)
         for register in ACCS[: loop.accs - 1]:
             code(f"mov {register}, {self._held('start')}")
-        for step, count in loop.steps:
+        for steps, count in loop.turns:
             if count > 1:
-                code.constant(SPARE, count * step.advance)
+                code.constant(SPARE, count * len(steps) * steps[0].advance)
                 code(f"adds {SPARE}, {SPARE}, {INPUT}")
                 self._keep("stop", SPARE)
                 code.label(_STEP)
-            self._step(step)
+            for step in steps:
+                self._step(step)
             if count > 1:
                 code(f"cmp {INPUT}, {self._held('stop')}")
                 code(f"bne {_STEP}b")
@@ -169,9 +173,8 @@ class _ThumbSliding:
         pointed = None
         for load, (move, offset) in zip(step.loads, moves, strict=True):
             self._move(move)
-            code.load_byte(
-                VALUE, f"[{INPUT}, #{offset}]", signed=loop.input_type.signed, less=loop.zero
-            )
+            address, type = f"[{INPUT}, #{offset}]", loop.input_type
+            code.load(VALUE, address, type.bits, signed=type.signed, less=loop.zero)
             if load is step.loads[-1]:
                 self._products(load, step.accs, pointed)
             elif loop.skips(load):
@@ -247,11 +250,11 @@ class _ThumbSliding:
         if not self.code.is_thumb2:
             code(f"mov {SPARE}, {OUTPUT}")
         index = OUTPUT if self.code.is_thumb2 else SPARE
-        code(f"{'strb' if form else 'str'} {DONE}, [{INPUT}, {index}]")
+        code(f"{thumb.STORE[8 * self.loop.output_bytes]} {DONE}, [{INPUT}, {index}]")
 
     def _moves(self, step: Step) -> Iterator[tuple[int, int]]:
         """For each load, how far the pointer must first move, and the offset; then one more."""
-        at, reach = 0, 4095 if self.code.is_thumb2 else _BYTE_REACH
+        at, reach = 0, 4095 if self.code.is_thumb2 else _BYTE_REACH * self.loop.input_type.bytes
         for load in step.loads:
             move = 0 if 0 <= load.offset - at <= reach else load.offset - at
             at += move

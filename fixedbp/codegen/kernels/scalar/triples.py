@@ -5,7 +5,7 @@ and wrap. The sums of U - 2^11 V have p's sum in their low 22 bits, and the othe
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -152,7 +152,8 @@ def triples(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
     is_slow = spec.core.instruction_set == "thumb2" and spec.statistics.off_zero_point < 0.9
     is_wide = spec.shape.channels > spec.layer.groups and spec.shape.pixels > PIXELS // 2
     if is_wide and spec.layer.stored_weight_bits == 8 and not is_slow:
-        yield from fitting(_kernel(spec, form) for form in forms_for(spec, most_bits=16))
+        asked = replace(spec, for_speed=True) if spec.is_slow_when_small else spec
+        yield from fitting(_kernel(spec, form) for form in forms_for(asked, most_bits=16))
 
 
 def tiles_for(spec: LayerSpec[Weighted]) -> list[Tiles]:

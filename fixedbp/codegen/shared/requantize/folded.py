@@ -1,11 +1,11 @@
 """Requantization in few scalar instructions, with the rounding folded into the bias."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from fixedbp.codegen.shared.c_types import UINT32, CType, Member
+from fixedbp.codegen.shared.c_types import INT16, UINT32, CType, Member
 from fixedbp.codegen.shared.requantize import only_clamps
 from fixedbp.codegen.shared.spec import LayerSpec
 from fixedbp.graph import Layer
@@ -13,7 +13,6 @@ from fixedbp.numeric.arithmetic import MULTIPLIER_BITS, Ints
 from fixedbp.numeric.requantization import Requantization
 
 _LARGEST_WIDE = 1 << 28  # four times this splits into int16 whose products add up
-_INT16 = -(1 << 15), (1 << 15) - 1, 0
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Folded:
 
     The wide form takes the high word of (products + bias) * multiplier, shifts it by the channel's
     own shift, rounds, and takes `low` off before the clamp.
-    The outputs are bytes, or fill an int16.
+    The outputs are bytes; or have 16 bits, and fill an int16 or start at 0.
     """
 
     shift: int | None
@@ -32,26 +31,40 @@ class Folded:
     span: int
     least: int
     type: CType
+    has_short_multipliers: bool = False
+    """Whether the wide form's multipliers have no bits in their low halves."""
+
+    @classmethod
+    def shifting(cls, spec: LayerSpec[Layer], shift: int, most_bits: int) -> Self | None:
+        """The steps from the shift on, if the layer has no others."""
+        requant, (least, greatest) = spec.node.requant, spec.node.accumulator_bounds
+        if spec.gives_accumulators or spec.output_type.bits > most_bits or not only_clamps(requant):
+            return None
+        low, high, is_twice = requant.low, requant.high, requant.rounding == "twice"
+        if spec.output_type == INT16:
+            reached = requant.round(np.array([[least], [greatest]]))
+            low = INT16.limits[0] if reached.min() >= low else low
+            high = INT16.limits[1] if reached.max() <= high else high
+        if spec.output_type.bits > 8 and (requant.zero or (low and (low, high) != INT16.limits)):
+            return None
+        return cls(shift, is_twice, low, high - low, low + requant.zero, spec.output_type)
 
     @classmethod
     def of(cls, spec: LayerSpec[Layer], most_bits: int = 8) -> Self | None:
         requant, (least, greatest) = spec.node.requant, spec.node.accumulator_bounds
-        if spec.gives_accumulators or spec.output_type.bits > most_bits or not only_clamps(requant):
+        if not (narrow := cls.shifting(spec, shift := int(requant.shifts.max()), most_bits)):
             return None
-        if spec.output_type.bits > 8 and (requant.low, requant.high, requant.zero) != _INT16:
-            return None
-        is_twice, span = requant.rounding == "twice", requant.high - requant.low
-        ends = is_twice, requant.low, span, requant.low + requant.zero, spec.output_type
-        shift = int(requant.shifts.max())
         largest = max(requant.multipliers.astype(object) << (shift - requant.shifts).astype(object))
-        addend = (narrow := cls(shift, *ends)).addend
+        addend = narrow.addend
         reach = max(-least * largest - addend, greatest * largest + addend, largest, 1 << shift)
-        if not is_twice and reach < 1 << 31:
+        if not narrow.rounds_twice and reach < 1 << 31:
             return narrow
         multipliers, shifts = _wide(requant)
         fits = max(-least, greatest) < _LARGEST_WIDE and multipliers.max() < 1 << MULTIPLIER_BITS
         has_shifts = shifts.min() > 0 and shifts.max() < 32
-        return cls(None, *ends) if fits and has_shifts else None
+        is_short = not (multipliers & 0xFFFF).any()
+        wide = replace(narrow, shift=None, has_short_multipliers=is_short)
+        return wide if fits and has_shifts else None
 
     @property
     def is_wide(self) -> bool:
@@ -62,9 +75,18 @@ class Folded:
         return self.type.bits == 8
 
     @property
+    def fills_int16(self) -> bool:
+        return not self.gives_bytes and self.low < 0
+
+    @property
     def offset(self) -> int:
         """What is taken off before the clamp. An int16 saturates as it is."""
         return self.low * self.gives_bytes
+
+    @property
+    def greatest(self) -> int:
+        """Of what is clamped."""
+        return self.span + self.low - self.offset
 
     @property
     def addend(self) -> int:
@@ -94,8 +116,13 @@ class Folded:
 
 
 def _wide(requant: Requantization) -> tuple[Ints, Ints]:
-    """Multipliers, and shifts past 31 bits. Rounding once, both may be moved up."""
+    """Multipliers, and shifts past 31 bits. Rounding once, both may be moved up.
+
+    Multipliers of 15 bits go to the high half, where they take Thumb-1 two multiplies fewer.
+    """
     lifts = np.maximum(MULTIPLIER_BITS + 1 - requant.shifts, 0) * (requant.rounding == "once")
+    short = (requant.multipliers < 1 << 15) & (requant.shifts > 15) & (requant.shifts < 47)
+    lifts = np.full_like(lifts, 16) if short.all() and requant.rounding == "once" else lifts
     capped = np.minimum(requant.multipliers, 1 << 30)  # a larger one fails any lift, and could wrap
     return np.where(
         lifts, capped << lifts, requant.multipliers

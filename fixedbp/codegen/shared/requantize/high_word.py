@@ -66,8 +66,8 @@ class HighWord:
         reached = requant.round(np.array(spec.node.accumulator_bounds)[:, None])
         low = requant.low + requant.zero if reached.min() < requant.low else type.limits[0]
         high = requant.high + requant.zero if reached.max() > requant.high else type.limits[1]
-        # Only a byte's limits always fit an instruction.
-        is_cheap = type.bits == 8 or (low, high) == type.limits
+        # Only a byte's limits fit an instruction. Others take the zero point's register.
+        is_cheap = type.bits == 8 or (low, high) == type.limits or not requant.zero
         saturates = type.bits == 8 or reached.min() < requant.low or reached.max() > requant.high
         form = cls(_rounding(requant), type, requant.zero, low, high, saturates=bool(saturates))
         return form if is_cheap else None

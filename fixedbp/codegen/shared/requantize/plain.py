@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from fixedbp.codegen.shared.c_types import UINT16, Array, CType
+from fixedbp.codegen.shared.c_types import INT64, UINT16, Array, CType
 from fixedbp.codegen.shared.cost import Work
 from fixedbp.codegen.shared.microkernel import Constants, Microkernel, Scalar
 from fixedbp.codegen.shared.requantize.lookup_table import is_short
@@ -33,7 +33,7 @@ class Requantize(Microkernel):
     high: int
     saturation: Literal["never", "rarely", "often"]
     has_room: bool
-    """Whether a rounded value has under 31 bits, so that a table's origin can be taken off it."""
+    """Whether a rounded value has under 31 bits, so that an origin can be added to it."""
     zero: int
     activation: str
     table: object
@@ -43,10 +43,14 @@ class Requantize(Microkernel):
     requant: Requantization = field(compare=False)
 
     @classmethod
-    def of(cls, layer: str, node: FixedNode[Layer], output_type: CType) -> Self:
-        requant, rounding = node.requant, Rounding.of(node.requant, node.accumulator_bounds)
-        type = CType(64, signed=True) if rounding.is_wide else _working_type(requant)
-        reached = requant.round(np.array(node.accumulator_bounds)[:, None])
+    def of(
+        cls, layer: str, node: FixedNode[Layer], output_type: CType, *, by_halves: bool = False
+    ) -> Self:
+        requant, bounds = node.requant, node.accumulator_bounds
+        rounding = Rounding.of(requant, bounds, by_halves=by_halves)
+        reached = requant.round(np.array(bounds)[:, None])
+        has_room = int(np.abs(reached).max()) < 1 << 30
+        type = INT64 if rounding.is_wide and not has_room else _working_type(requant)
         return cls(
             layer,
             CType.accumulator(*node.accumulator_bounds),
@@ -56,7 +60,7 @@ class Requantize(Microkernel):
             requant.low,
             requant.high,
             _saturation(requant, reached),
-            bool(requant.table) and int(np.abs(reached).max()) < 1 << 30,
+            has_room,
             requant.zero,
             requant.activation.name,
             requant.table and requant.table.key,
@@ -68,6 +72,18 @@ class Requantize(Microkernel):
     @property
     def name(self) -> str:
         return f"{self.layer}_requantize"
+
+    @property
+    def product_type(self) -> CType:
+        return INT64 if self.rounding.is_wide else self.type
+
+    @property
+    def saturated_bits(self) -> int:
+        """If its limits, with the zero point, are those of a number of so many bits; or else 0."""
+        low, high = self.low + self.zero, self.high + self.zero
+        is_plain = self.has_room and not (self.table or self.requant.is_leaky)
+        is_whole = high > 0 and not high & high + 1 and low in (0, ~high)
+        return (high - low).bit_length() * (is_plain and is_whole and high < 1 << 30)
 
     @property
     def reads_table(self) -> bool:
@@ -83,8 +99,10 @@ class Requantize(Microkernel):
             product=is_product and "multipliers" in varying,
             own_shift="shifts" in varying,
             shifted_bit=(float(requant.shifts.mean()) - self.rounding.dropped) * is_product,
-            twice=not is_product,
+            twice=not is_product and self.rounding.method != "halves",
+            halves=self.rounding.method == "halves",
             wide=self.type.bits == 64,
+            narrowed=self.type != self.product_type,
             lookup=bool(requant.table),
             line=requant.table is not None
             and bool(requant.table.step_bits)
@@ -111,14 +129,15 @@ def _working_type(requant: Requantization) -> CType:
 def _constants(layer: str, requant: Requantization, rounding: Rounding, type: CType) -> Constants:
     """Only those that do something. Scalars are ready to use; arrays are as in the model."""
     made, needs_both = Constants(), rounding.method != "product"
+    factor_type = INT64 if rounding.is_wide else type
     if needs_both or requant.multipliers.max() >> rounding.dropped != 1:
-        made["multipliers"] = Scalar(rounding.multiplier(int(requant.multipliers[0])), type)
+        made["multipliers"] = Scalar(rounding.multiplier(int(requant.multipliers[0])), factor_type)
     if needs_both or (requant.shifts - rounding.dropped).any():
         made["shifts"] = Scalar(int(requant.shifts[0]) - rounding.spent_shift, UINT16)
     if requant.is_leaky:
         made["leaks"] = Scalar(int(requant.leaks[0]), type)
     if requant.negative:
-        made["slopes"] = Scalar(int(requant.negative.factors[0]), type)
+        made["slopes"] = Scalar(int(requant.negative.factors[0]), factor_type)
         made["slope_shift"] = Scalar(requant.negative.shift, UINT16)
     made |= {kind: Array.of(f"{layer}_{kind}", each) for kind, each in requant.varying.items()}
     return made
