@@ -45,6 +45,8 @@ RECURRENT = {
     "okay_nabu/okay_nabu": (494_340, 143_724, 289_543),
 }
 """CMSIS-NN's instructions for one call, on the first of CORES."""
+MICROFRONTEND = (180_793, 82_910, 102_964)
+"""TFLite Micro's instructions for one frame, likewise."""
 
 
 def times_fewer(costs: dict[str, TargetCost], theirs: Sequence[float]) -> list[str]:

@@ -12,6 +12,7 @@ PARTS = [
     "learning",
     "mlperf",
     "recurrent",
+    "sound",
     "untuned",
     "corners",
     "accuracy",

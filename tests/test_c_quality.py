@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from graphs import Graph, random_graph
 from int8_graphs import int8_model
-from recorded import case
+from recorded import case, imported, voice, wav
 from support import (
     ROOT,
     SANITIZED,
@@ -186,6 +186,11 @@ def test_cppcheck_finds_only_the_documented_deviations(digits8):
     others = {"digits": Path("digits").glob("*.c"), "graph": [Path("graph/model.c")]}
     fixedbp.emit_c(case("spectrum"), "stream")
     others |= {"stream": [Path("stream/model_stream.c")], **convolutional_sources()}
+    for kind, shape in (("micro:10", (4, 40)), ("kws", (6, 10))):
+        fixedbp.emit_c(
+            quantize(imported(shape), bits=8, data=wav(voice()), features=kind), kind[:3]
+        )
+        others[kind] = [Path(kind[:3], "model_stream.c")]
     pictures = Graph((8, 40, 3)).dense(2).model().with_front(shape=(8, 40, 3))
     fixedbp.emit_c(quantize(pictures, bits=8, pixel_scale=1 / 255), "camera")
     others["camera"] = [Path("camera/model_prepare.c")]

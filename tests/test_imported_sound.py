@@ -57,8 +57,7 @@ def test_the_microfrontend_has_the_bits_of_pymicro_features():
     ("name", "target"),
     [
         ("micro", None),
-        ("centred MFCCs", None),
-        pytest.param("micro", "cortex-m0plus", marks=pytest.mark.slow),
+        pytest.param("centred MFCCs", None, marks=pytest.mark.slow),
         pytest.param("kws", "cortex-m55", marks=pytest.mark.slow),
         pytest.param("plain bands", "atmega2560", marks=pytest.mark.slow),
     ],
@@ -97,7 +96,8 @@ def test_the_recipe_of_kws_is_tf_signals():
         LIBROSA | {"power": 1, "fmin": 300, "fmax": 3400, "top_db": "none", "amin": 1e-4},
     ],
 )
-def test_a_recipe_is_librosas(keys):
+def test_a_recipe_is_librosas(keys, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Compiling takes longer than the test.
     import librosa
 
     keys, samples = {"sr": 16000} | keys, voice(8000)

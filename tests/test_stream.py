@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from recorded import CASES, case, motion, read, untrained
+from recorded import CASES, case, motion, read, sounds, untrained
 from support import SANITIZED, STRICT, assert_c_is_exact, needs, quantize, run, toolchain
 
 import fixedbp
@@ -101,6 +101,15 @@ def test_bench_gives_the_share_of_the_time():
     assert own.share == pytest.approx(25 * own.cycles / 1e7)
     assert own.share_with_network == pytest.approx(25 * (own.cycles + cost.cycles) / 1e7)
     assert own.ram_bytes_with_network > cost.ram_bytes + 256 * (2 + 4)
+
+
+@pytest.mark.slow
+def test_helium_takes_at_most_37_instructions_a_sample():
+    toolchain("cortex-m55")
+    model = quantize(untrained(sounds(), 2176, 960), bits=8)
+    (cost,) = fixedbp.bench(model, ["cortex-m55"]).targets
+    assert cost.stream.instructions < 37 * 960
+    assert_c_is_exact(model, target="cortex-m55")
 
 
 def test_an_anomaly_detectors_share_includes_its_score():

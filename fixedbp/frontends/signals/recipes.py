@@ -92,10 +92,8 @@ def shipped() -> dict[str, Path]:
 def read(path: Path) -> dict[str, Any]:
     """The fields of `Mel` that do not depend on the model."""
     check_file(path)
-    content = path.read_bytes()
     with parsing("TOML file"):
-        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        given = tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
+        given = tomllib.loads(path.read_text("utf-8-sig", "replace"))
     if (library := str(given.pop("library", None))) not in _LIBRARIES:
         raise InputError('it needs the line library = "tf.signal" or library = "librosa"')
     known = {field.name: field for field in fields(_LIBRARIES[library])}
