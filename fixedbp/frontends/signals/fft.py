@@ -32,7 +32,7 @@ class Fft:
     zeros: int = 0
     """So many of its samples are padding, after the window."""
     fine_bits: int = 0
-    """The further fraction bits of a bin's parts. With any, its power outgrows a word."""
+    """The further fraction bits of its points. With any, products and powers outgrow a word."""
 
     @property
     def points(self) -> int:
@@ -50,7 +50,12 @@ class Fft:
     @property
     def headroom(self) -> int:
         """The shift of the windowed samples, less the bits of the largest sample."""
-        return WINDOW_BITS - POINT_BITS + self.first_radix // 4
+        return WINDOW_BITS - POINT_BITS - self.fine_bits + self.first_radix // 4
+
+    @property
+    def dropped_bits(self) -> int:
+        """From each product of the split, so that it fits a word."""
+        return TWIDDLE_BITS - 1 if self.fine_bits else 0
 
     @cached_property
     def hann(self) -> Ints:
@@ -102,10 +107,14 @@ class Fft:
         cos, sin = self.twiddles(np.arange(self.points)[low, None], self.size)
         evens = re[low] + re[high], im[low] - im[high]
         odd_re, odd_im = im[low] + im[high] >> 1, re[high] - re[low] >> 1
-        odds = odd_re * cos + odd_im * sin, odd_im * cos - odd_re * sin
-        shift = TWIDDLE_BITS + 2 - self.fine_bits
+        drop = self.dropped_bits
+        odds = (
+            (odd_re * cos >> drop) + (odd_im * sin >> drop),
+            (odd_im * cos >> drop) - (odd_re * sin >> drop),
+        )
+        shift = TWIDDLE_BITS - 1 - drop
         lower, upper = (
-            np.square(round_shift((np.array(evens) << TWIDDLE_BITS - 1) + each, shift))
+            np.square(round_shift((np.array(evens) << shift) + each, shift + 3))
             for each in (np.array(odds), -np.array(odds))
         )
         return np.concatenate([lower.sum(axis=0), upper.sum(axis=0)[-2::-1]])

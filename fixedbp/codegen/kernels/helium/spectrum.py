@@ -153,6 +153,13 @@ class VectorFft:
         return Helium.of(write)
 
     def split(self) -> Helium:
+        multiply, shifts = "vmul.i32", dict.fromkeys(("q0", "q1"), TWIDDLE_BITS - 1)
+        if dropped := self.fft.dropped_bits:
+            # The factors are raised until a product's high word is the part to keep.
+            twiddles = 30 - TWIDDLE_BITS
+            odds = 32 - dropped - twiddles
+            multiply, shifts = "vmulh.s32", {"q2": twiddles, "q3": twiddles, "q4": odds, "q5": odds}
+
         def write(code: Helium) -> None:
             code.legend |= {"r0": "four low bins", "r1": "turns", "q7": "their mirrors"}
             code.add("r2", "r0", (self.fft.points + _LANES - 1) * _POINT_BYTES)
@@ -169,13 +176,13 @@ class VectorFft:
                 code("vldrh.s32 q2, [r1], #8")
                 code("vsub.i32 q1, q1, q3")
                 code("vldrh.s32 q3, [r1], #8")
-                code("vmul.i32 q6, q4, q2")
-                code(f"vshl.i32 q0, q0, #{TWIDDLE_BITS - 1}")
-                code("vmul.i32 q2, q5, q2")
-                code(f"vshl.i32 q1, q1, #{TWIDDLE_BITS - 1}")
-                code("vmul.i32 q5, q5, q3")
+                for register, shift in shifts.items():
+                    code(f"vshl.i32 {register}, {register}, #{shift}")
+                code(f"{multiply} q6, q4, q2")
+                code(f"{multiply} q2, q5, q2")
+                code(f"{multiply} q5, q5, q3")
                 code("vadd.i32 q6, q6, q5", "the odd, turned")
-                code("vmul.i32 q4, q4, q3")
+                code(f"{multiply} q4, q4, q3")
                 code("vsub.i32 q2, q2, q4")
                 self._bins(code, "vsub", "q4", "q5")
                 code("vstrw.32 q4, [q7]")
@@ -191,7 +198,7 @@ class VectorFft:
         """Leaves their parts or, without fine bits, their powers in `re`."""
         for part, even, odd in ((re, "q0", "q6"), (im, "q1", "q2")):
             code(f"{operation}.i32 {part}, {even}, {odd}")
-            code(f"vrshr.s32 {part}, {part}, #{TWIDDLE_BITS + 2 - self.fft.fine_bits}")
+            code(f"vrshr.s32 {part}, {part}, #{TWIDDLE_BITS + 2 - self.fft.dropped_bits}")
             if not self.fft.fine_bits:
                 code(f"vmul.i32 {part}, {part}, {part}")
         if not self.fft.fine_bits:
