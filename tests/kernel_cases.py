@@ -241,6 +241,8 @@ def _short_layers():
     yield Case("add", (1, 3, 5), rounding="16x8")
     yield from (Case("mul", (1, 3, 5), **LINEAR, **more) for more in ({}, TWICE))
     yield Case("mean", (4, 4, 5), size=2, stride=2, rounding="16x8", **LINEAR)
+    yield from (Case("gate", (2, 2, 13), **LINEAR), Case("gate", (1, 3, 4), bits=12))
+    yield Case("activation", (1, 1, 259), activation="silu", given="input")
     yield Case("branches", (1, 7, 36), 5)
     yield Case("branches", (1, 3, 4), 6, bits=12)
     yield Case("concat", (1, 30, 5), activation="none")
@@ -259,6 +261,8 @@ def _grouped_layers():
     )
     yield depthwise((9, 8, 2), size=7, given="none")
     yield depthwise((7, 9, 2), size=7, bits=12)
+    yield depthwise((8, 13, 2), size=(8, 12), padding="valid")
+    yield convolution((3, 3, 17), 1, size=3)
 
 
 def _rare_requantizations():

@@ -25,7 +25,7 @@ class Case:
 
     kind: str
     """convolution, depthwise, dense, add, mul, max, mean, concat, transpose or activation;
-    or branches, the concatenation of two layers that nothing else reads"""
+    gate, a product with one channel; or branches, the concatenation of layers that only it reads"""
     shape: tuple
     """Of the input: height, width, channels."""
     channels: int = 0
@@ -85,6 +85,9 @@ class Case:
             case "mul":
                 graph.weighted(shape.channels)
                 graph.then(Mul((shape, shape)), self.activation, len(graph.nodes) - 1)
+            case "gate":
+                graph.weighted(1, "sigmoid")
+                graph.then(Mul((graph.shape, shape)), self.activation, len(graph.nodes) - 1)
             case "activation":
                 graph.then(Add(shape, factors=(1.0,)), self.activation)
             case "branches":

@@ -81,7 +81,7 @@ class ConversionPlan:
         return Sharing.of(self.name, self._split[1])
 
     def has(self, field: str) -> bool:
-        return any(getattr(row, field) for row in self.sharing.rows)
+        return any(getattr(row, field, 0) for row in self.sharing.rows)
 
     @cached_property
     def float_sharing(self) -> Sharing:

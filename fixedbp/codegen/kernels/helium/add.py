@@ -1,7 +1,7 @@
 """Sums and products of two tensors, and activations that stand alone, four values to a vector."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from fixedbp.codegen.kernels.helium.builder import (
     vector_kernel,
 )
 from fixedbp.codegen.shared.c_types import CType, Struct
-from fixedbp.codegen.shared.drivers import OUTPUT, Call, Flat
+from fixedbp.codegen.shared.drivers import INPUT, INPUT2, OUTPUT, Call, Flat
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.requantize.doubling import LANES, Doubling
 from fixedbp.codegen.shared.spec import LayerSpec
-from fixedbp.codegen.shared.unweighted import Term, add_bias, in_pairs, terms_of
+from fixedbp.codegen.shared.unweighted import Pairs, Term, add_bias, in_pairs, terms_of
 from fixedbp.graph import Add, Mul
 from fixedbp.numeric.arithmetic import MULTIPLIER_BITS
 
@@ -33,6 +33,8 @@ class _Operand:
     term: Term
     zero: int
     """What a rounded term or a factor loses first. The bias makes up for any other's."""
+    is_single: bool = False
+    """Whether it is a product's second factor, with one value for all of the first's."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,18 @@ class AddVectors(VectorMicrokernel):
         code.legend[" ".join(each.register for each in inputs)] = "the next inputs"
         code.legend |= {output.register: "the next outputs", " ".join(accs): "the accumulators"}
         requantize.load(code, self.requantization, f"r{count}", scaling)
+        if (single := self.operands[-1]).is_single:
+            gate = _SCALARS[1][0]
+            code.load(
+                gate, f"[{inputs.pop().register}]", single.type.bits, signed=single.type.signed
+            )
+            code.add(gate, gate, -single.zero)
         for operand, (factor, multiplier, zero) in zip(self.operands, _SCALARS, strict=False):
             if not self.is_product:
                 code.constant(factor, operand.term.factor, "a factor")
             if operand.term.multiplier:
                 code.constant(multiplier, operand.term.multiplier, "its multiplier")
-            if operand.zero:
+            if operand.zero and not operand.is_single:
                 code.constant(zero, operand.zero, "its zero point")
 
         def vectors(lanes: list[str], *, partial: bool = False) -> None:
@@ -74,6 +82,8 @@ class AddVectors(VectorMicrokernel):
                 for number, pointer in enumerate(inputs):
                     pointer.load(code, values if number else total, LANES, partial=partial)
                     self._add(code, number, total, values if number else total, spare)
+                if single.is_single:
+                    code(f"vmul.i32 {total}, {total}, {gate}")
             for total in requantize.apply(
                 code, self.requantization, lanes, scaling, (spare, _SPARE), table=count + 2
             ):
@@ -139,10 +149,17 @@ def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
 
 
 def mul(spec: LayerSpec[Mul]) -> Iterator[Kernel]:
-    form, pairs = Doubling.of(spec), in_pairs(spec)
+    """One input may have a single channel, as in spatial attention."""
+    operands = [_Operand(each.type, Term(1), each.zero) for each in spec.operands]
+    form, pairs, shapes = Doubling.of(spec), in_pairs(spec), spec.layer.shapes
+    is_gated = set(shapes) == {spec.shape, spec.shape._replace(channels=1)}
+    if is_gated and not (pairs or spec.node.requant.varying):
+        step = 1 if shapes[0] == spec.shape else -1
+        pairs = Pairs(spec.shape.pixels, spec.shape.channels, [INPUT, INPUT2][::step])
+        whole, gate = operands[::step]
+        operands = [whole, replace(gate, is_single=True)]
     if form and pairs and not any(each.packed for each in spec.operands):
-        operands = tuple(_Operand(each.type, Term(1), each.zero) for each in spec.operands)
-        vectors = AddVectors(pairs.length, operands, form, is_product=True)
+        vectors = AddVectors(pairs.length, tuple(operands), form, is_product=True)
         scaling = form.per_bias(spec, np.array([0]))
         call = Call(vectors, *pairs.inputs, scaling, OUTPUT, form.lookup_table(spec))
         count = pairs.instructions(vectors.instructions())

@@ -13,7 +13,7 @@ from fixedbp.codegen.shared.cost import Work
 from fixedbp.codegen.shared.drivers import Flat, Pixels
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.spec import LayerSpec, Operand
-from fixedbp.graph import Concat, Copy, Layer, State, Transpose
+from fixedbp.graph import Add, Concat, Copy, Layer, State, Transpose
 from fixedbp.graph.copy import CopyAxis
 
 _WORD_BYTES = 4
@@ -151,6 +151,17 @@ def copy(spec: LayerSpec[Copy | Transpose]) -> Iterator[Kernel]:
         [loop.table for loop in loops if loop.table],
         details={"loops": loops, "run": run, "start": start},
     )
+
+
+def activation(spec: LayerSpec[Add]) -> Iterator[Kernel]:
+    """One that stands alone is a copy, in which bytes look their outputs up."""
+    if spec.layer.terms == 1 and not (spec.layer.addends or spec.layer.shifts):
+        run = Run.of(spec, 0, CopyAxis(spec.shape.size, 1), [])
+        if run.table:
+            driver = Flat(inline="kernels/reference/copy")
+            details = {"loops": [], "run": run, "start": 0}
+            method = "a table has the output for each byte"
+            yield _kernel(spec, [run], "lookup", method, driver, details=details, in_place=True)
 
 
 def start_state(spec: LayerSpec[State]) -> Iterator[Kernel]:

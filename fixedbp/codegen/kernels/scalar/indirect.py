@@ -14,6 +14,7 @@ from fixedbp.codegen.kernels.scalar import indirect_thumb
 from fixedbp.codegen.kernels.scalar.cores import ByCore
 from fixedbp.codegen.kernels.scalar.indirect_loop import IndirectLoop
 from fixedbp.codegen.shared.c_types import Array, Biases, CType
+from fixedbp.codegen.shared.cost import Statistics
 from fixedbp.codegen.shared.drivers import ACCUMULATORS, INPUT, Accumulators, Call, Pixels
 from fixedbp.codegen.shared.kernel import Kernel
 from fixedbp.codegen.shared.microkernel import Microkernel
@@ -26,6 +27,7 @@ _MOST_TERMS = 1 << 16  # so that the sum of the products' high halves fits a wor
 _MOST_ADDED_BYTES = 1024  # by weights that are stored wider than they need be
 # Instructions of the driver: to point at a tap, or in a loop; for each output; for each pixel.
 _POINTER_COST, _LOOPED_COST, _OUTPUT_COST, _PIXEL_COST = 2, ByCore(13, 11, 9), ByCore(6, 4, 4), 16
+_CALL_COST, _BIT_COST = 3, 4.5  # with no multiplier: for a product, and for each bit of its input
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,9 @@ class Indirect(Microkernel):
 def indirect(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
     layer, given, geometry, core = spec.layer, spec.input, spec.geometry, spec.core
     type, channels, isa = spec.accumulator_type, spec.shape.channels, core.instruction_set
-    is_left = layer.groups > 1 or type.bits == 64 or (given.type.bits == 16 and isa == "dsp")
-    if not (is_left and spec.for_speed and core.multiplies) or given.packed:
+    is_narrow = layer.groups > 1 or (channels == 1 and not layer.is_dense)
+    is_left = is_narrow or type.bits == 64 or (given.type.bits == 16 and isa == "dsp")
+    if not (is_left and spec.for_speed) or given.packed:
         return
     widest = max(map(abs, given.tensor.range)), int(np.abs(layer.weights).max())
     if max(widest[0] - 1, widest[1], given.tensor.range[1]) >= 1 << 15 or layer.terms > _MOST_TERMS:
@@ -85,6 +88,7 @@ def indirect(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
         min(_MOST_CHANNELS, (6 if isa == "thumb1" else core.accumulators) * 32 // type.bits),
         isa,
         isa == "dsp" and spec.aligned_inputs[0] and not depth % 2,
+        core.multiplies,
     )
     sums = Indirect(loop)
     stored = CType(loop.weight_type.bits, signed=not loop.offset)
@@ -97,6 +101,12 @@ def indirect(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
     unrolled = geometry.unpadded_pixels * (1 < loop.taps <= _MOST_UNROLLED_TAPS)
     pointing = _POINTER_COST * unrolled + _LOOPED_COST(kind) * (geometry.pixels - unrolled)
     pixel = sums.instructions + channels * _OUTPUT_COST(kind) + _PIXEL_COST
+
+    def estimate(statistics: Statistics) -> float:
+        bits = min(statistics.bit_length, widest[0].bit_length())  # it drops the sign first
+        product = (_CALL_COST + _BIT_COST * bits) * (not core.multiplies)
+        return geometry.pixels * pixel + loop.taps * pointing + layer.multiplies * product
+
     yield Kernel(
         spec,
         "indirect",
@@ -107,7 +117,7 @@ def indirect(spec: LayerSpec[Weighted]) -> Iterator[Kernel]:
             edge_calls=[Call(sums, INPUT, weights, ACCUMULATORS)],
             accumulators=Accumulators(type, channels, bias=bias),
         ),
-        lambda _: geometry.pixels * pixel + loop.taps * pointing,
+        estimate,
         alignment=4 if loop.is_aligned else 1,
         notes=[spec.zero_point_note],
         code_bytes=260,

@@ -31,6 +31,7 @@ class IndirectLoop:
     instruction_set: str | None
     is_aligned: bool
     """Whether each pair of inputs starts at a word."""
+    multiplies: bool
 
     @property
     def channels(self) -> int:

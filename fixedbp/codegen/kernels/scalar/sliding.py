@@ -41,7 +41,7 @@ from fixedbp.graph import Weighted
 from fixedbp.numeric.arithmetic import Ints
 
 _ROWS_AT_ONCE = (4, 2, 1)  # more would save about 1% of the time, and cost the RAM of a tensor
-_MOST_TAPS = 64  # so that Thumb's offsets reach all on the stack
+_MOST_TAPS = 128  # so that Thumb's offsets reach all on the stack
 _MOST_CODE_BYTES = 16_384  # each output that meets padding has code of its own
 _COPYING = 0
 """In place of a number of rows: one at a time, and one function for all, by copying the edges."""
