@@ -18,7 +18,7 @@ from fixedbp.importers.loading import load_exact
 from fixedbp.models.evaluation import answers, needless_state
 from fixedbp.models.listener import Listener
 from fixedbp.models.loss import column_rms
-from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, float_model
+from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, are_unknown, float_model
 from fixedbp.models.objects import Detector, Object
 from fixedbp.models.outputs import Output, has_plain_output, outputs_of
 from fixedbp.numeric.arithmetic import Floats, Ints, Mask
@@ -39,6 +39,8 @@ class Prediction:
     outputs: list[float] | None = None
     index: int | None = None
     label: str | None = None
+    unknown: bool | None = None
+    """Whether a window of a recording is unlike all that the classifier was taught."""
     labels: list[str] | None = None
     """The labels that are set, for a multilabel model."""
     raw_input: list[int] | None = None
@@ -185,8 +187,9 @@ def _of_dataset(
             )
             columns |= _anomalies(model, x) if source.head.anomaly else {}
             if dataset.for_testing.is_recordings and (listener := Listener.of(model)):
-                scores = listener.scores(np.asarray(columns.get("anomaly", accumulators)))
-                events = list(_events(listener, scores, prepared.part))
+                events = list(_events(listener, listener.scores(x, accumulators), prepared.part))
+            if source.front.signal and source.classes:
+                columns["unknown"] = are_unknown(model, x).tolist()
     notes += [*prepared.notes, *_on_state(model, source, dataset)]
     results = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return [

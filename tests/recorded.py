@@ -73,6 +73,29 @@ def sounds():
     return "sounds"
 
 
+def chirp(kind, rng, seconds=3, rate=8000):
+    """A rising or falling whistle somewhere in a hiss; or, as "other", steady tones."""
+    sound = rng.normal(0, 10 ** rng.uniform(1, 2), round(seconds * rate))
+    for _ in range(3 if kind == "other" else kind != "quiet"):
+        length, low = round(rng.uniform(0.35, 0.45) * rate), rng.uniform(600, 800)
+        ends = {"up": (low, 3 * low), "down": (3 * low, low)}.get(
+            kind, [rng.uniform(500, 2500)] * 2
+        )
+        wave = np.sin(2 * np.pi * np.cumsum(np.geomspace(*ends, length)) / rate)
+        start = rng.integers(rate // 2, len(sound) - length - rate // 2)
+        sound[start : start + length] += rng.uniform(2000, 8000) * wave * np.hanning(length) ** 0.3
+    return sound.astype(np.int16)
+
+
+def chirps(*kinds, folder="chirps", count=10, seed=0):
+    rng = np.random.default_rng(seed)
+    for kind in kinds:
+        Path(folder, kind).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            wav(chirp(kind, rng), f"{folder}/{kind}/{number}.wav", 8000)
+    return str(folder)
+
+
 def read(data, **options):
     return datasets.read(data, fixedbp.ReadOptions(**options))
 
@@ -139,6 +162,8 @@ CASES = {
     "means": (motion, {"window": 35, "stride": 9, "average": 3}, 8),
     "spectrum": (motion, {"window": 70, "stride": 16, "features": "spectrum"}, 8),
     "short spectrum": (motion, {"window": 16, "stride": 37, "features": "spectrum"}, 12),
+    "trend": (motion, {"window": 30, "stride": 4, "features": "trend"}, 12),
+    "long trend": (motion, {"window": 300, "stride": 310, "features": "trend"}, 8),
     "log mel": (sounds, {"window": 700, "stride": 320}, 8),
     "anomaly": (motion, {"window": 16, "stride": 8, "task": "anomaly"}, 8),
 }

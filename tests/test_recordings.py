@@ -125,8 +125,8 @@ def test_later_logs_are_matched_by_name_and_converted_to_the_models_rate():
 def test_one_class_folder_by_itself_has_its_label():
     part = preprocessing.read_for(untrained(motion(), 32, 32), "motion/slow").train
     assert part.y.tolist() == ["slow"] * 2
-    with pytest.raises(fixedbp.InputError, match="not for recordings"):
-        read("motion", task="regression")
+    with pytest.raises(fixedbp.InputError, match="one label each"):
+        read("motion", task="multilabel")
 
 
 def test_sound_is_made_mono_and_converted():

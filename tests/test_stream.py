@@ -50,6 +50,7 @@ def test_it_is_exact_and_clean_and_never_overflows(name, monkeypatch):
         ("cortex-m0plus", "log mel"),
         ("rv32ec", "means"),
         ("atmega328p", "spectrum"),
+        ("atmega2560", "long trend"),
         ("atmega2560", "anomaly"),
     ],
 )

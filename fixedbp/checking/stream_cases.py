@@ -14,8 +14,8 @@ from fixedbp.checking import cases
 from fixedbp.checking.calls import Function, Invocation
 from fixedbp.checking.firmware import Firmware
 from fixedbp.codegen.output.render import render
-from fixedbp.frontends.signals import Raw, Signal, Spectrum, events
-from fixedbp.frontends.signals.spectra import SAMPLE
+from fixedbp.frontends.signals import Raw, Signal, events
+from fixedbp.frontends.signals.sampled import SAMPLE, Sampled
 from fixedbp.frontends.signals.windowing import READING
 from fixedbp.models.listener import Listener
 from fixedbp.models.model import QuantizedModel
@@ -134,13 +134,8 @@ def listener_calls(
     if not (listener := Listener.of(model)):
         return
     readings, codes = _pushed(model, values)
-    readings, rows = readings.astype("<i4" if function == LISTEN else "<i2"), codes.astype(np.int64)
-    resets = None if model.source.remembers else np.full(len(rows), True)
-    scores = listener.scores(
-        model.score_codes(rows) > model.anomaly_threshold
-        if model.source.head.anomaly
-        else model.network.last_accumulators(rows, resets)
-    )
+    readings = readings.astype("<i4" if function == LISTEN else "<i2")
+    scores = listener.scores(signal_of(model).windows(values))
     events, heard = listener.events(scores), np.vstack([0 * scores[0], scores]).astype("<u2")
     yield Invocation(WAKE, f"{name}@0")
     for number, (sample, pieces) in enumerate(_pieces(model, name, len(codes))):
@@ -242,7 +237,7 @@ def _full_scale(model: QuantizedModel) -> Floats:
     signal = signal_of(model)
     if signal.is_sound:
         return np.array([[SAMPLE.min], [SAMPLE.max]], float)
-    conversion = signal.sampling if isinstance(signal, Spectrum) else model.coding
+    conversion = signal.sampling if isinstance(signal, Sampled) else model.coding
     ends = conversion.scaling.to_real(np.outer(conversion.format.limits, [1] * signal.channels))
     return np.asarray(
         ends * 10.0**signal.decimals / (signal.frame if isinstance(signal, Raw) else 1)

@@ -11,7 +11,7 @@ from fixedbp.checking.firmware import Firmware
 from fixedbp.checking.meter import Meter
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import check_fit
-from fixedbp.frontends.signals.spectra import SAMPLE
+from fixedbp.frontends.signals.sampled import SAMPLE
 from fixedbp.models.listener import Listener
 from fixedbp.models.model import QuantizedModel
 
@@ -41,7 +41,7 @@ class StreamCost:
 def stream_cost(
     meter: Meter, firmware: Firmware, model: QuantizedModel, cycles: float, ram: int
 ) -> StreamCost | None:
-    """`cycles` and `ram` are the network's, with its score if it has one."""
+    """`cycles` and `ram` are the network's. They count where there is no listener to run it."""
     if not (signal := model.source.front.signal):
         return None
     target, excerpt = meter.toolchain.target, model.source.data.excerpt
@@ -55,9 +55,9 @@ def stream_cost(
         list(stream_cases.block_calls(model, "blocks", values)) if signal.is_sound else [],
         list(stream_cases.listener_calls(model, "a listener", values, stream_cases.LISTEN)),
     ]
-    silence = stream_cases.silence_calls(model)[0]
+    silences = stream_cases.silence_calls(model)
     files = [*firmware.files(".c", "_stream.c"), *stream_cases.harness(model, firmware, meter.work)]
-    machine = meter.start(files, [call.function for call in chain(*ways, [silence])])
+    machine = meter.start(files, [call.function for call in chain(*ways, silences)])
 
     def last_stride(calls: list[Invocation]) -> np.ndarray:
         """The instructions and the cycles of each of its calls."""
@@ -67,8 +67,9 @@ def stream_cost(
     singly, in_blocks, heard = (last_stride(calls) if calls else None for calls in ways)
     assert singly is not None
     instructions, pushing = map(int, (singly if in_blocks is None else in_blocks).sum(axis=1))
-    ram += machine.paint(silence)[1] + machine.image.static_ram_bytes
-    ram -= Interface.of(model.network).state_bytes * bool(Listener.of(model))  # the listener has it
+    stacks = sum(machine.paint(call)[1] for call in silences)
+    ram = machine.image.static_ram_bytes + stacks + ram * (heard is None)
+    busy = pushing + cycles if heard is None else int(heard[1].sum())
     check_fit(target.name, "RAM", ram, target.ram, "with its stream")
 
     entries = list(map(Function, stream_entries(model)))
@@ -76,9 +77,7 @@ def stream_cost(
     check_fit(target.name, "flash", flash, target.flash, "with its stream")
 
     often = signal.rate and signal.rate / signal.stride
-    share, both = (
-        often and often * each / (1e6 * target.clock_mhz) for each in (pushing, pushing + cycles)
-    )
+    share, both = (often and often * each / (1e6 * target.clock_mhz) for each in (pushing, busy))
     return StreamCost(
         instructions=instructions,
         cycles=pushing,

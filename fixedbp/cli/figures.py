@@ -13,6 +13,7 @@ _LAYERS_SHOWN = 12
 
 _BOTH = (
     ("accuracy", "accuracy", "{:.2%}"),
+    ("unknown", "unknown", "{:.2%}"),
     ("rmse", "RMSE", "{:.4g}"),
     ("largest_miss", "largest miss", "{:.4g}"),
     ("false_alarms", "false alarms", "{:.2%}"),
@@ -86,6 +87,8 @@ def say_layers(outcome: Outcome, figures: dict[str, Any], *, all_layers: bool = 
     if figures["front_end"]:
         outcome.say(f"Front end: {figures['front_end']}")
     outcome.say(f"Answer:    {figures['answer']}")
+    if figures["event_rule"]:
+        outcome.say(f"Event:     {figures['event_rule']}")
     if figures["state_values"]:
         in_bytes = f", in {figures['state_bytes']:,} bytes" if "state_bytes" in figures else ""
         outcome.say(f"State:     {figures['state_values']:,} values{in_bytes}, kept between calls")
@@ -119,6 +122,8 @@ def say_comparison(outcome: Outcome, figures: dict[str, Any]) -> None:
             for key, words, form in _BOTH
             if f"fixed_{key}" in figures
         ]
+        if "no_change_rmse" in figures:
+            rows.insert(1, ['RMSE of "no change"', *[f"{figures['no_change_rmse']:.4g}"] * 2])
         if "agreement" in figures:
             same = "labels" if figures["task"] == "multilabel" else "class"
             rows.append([f"same {same} as float", "", f"{figures['agreement']:.2%}"])

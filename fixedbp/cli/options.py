@@ -56,6 +56,18 @@ false_alarms = click.option(
     metavar="SHARE",
     help="For anomalies: the share of normal samples that may pass the threshold.  [default: 0.01]",
 )
+background = click.option(
+    "--background",
+    multiple=True,
+    metavar="CLASS",
+    help="A class of recordings that is never an event. Repeat it for each.",
+)
+false_triggers = click.option(
+    "--false-triggers",
+    type=POSITIVE,
+    metavar="N_AN_HOUR",
+    help="Set the threshold of events for so many in the background.",
+)
 chip = click.option(
     "--chip", metavar="NAME", help="A chip or board from `fixedbp targets`, to fit."
 )

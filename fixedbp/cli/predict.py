@@ -101,6 +101,8 @@ def _in_words(result: "Prediction", has_task: bool) -> str:
         words = f"{'ANOMALY' if result.anomaly else 'normal'}  score {result.score:.4g}"
     elif result.labels is not None:
         words = f"{', '.join(result.labels) or 'no label'}  scores {words}"
+    elif result.unknown:
+        words = f"unknown  (nearest {result.label})  scores {words}"
     elif result.index is not None and not has_task:
         words += f"  (as a class: {result.label})"
     elif result.index is not None:

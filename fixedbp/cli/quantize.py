@@ -89,12 +89,8 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
     type=click.IntRange(1),
     help="Readings between windows.  [default: half a window of logs; 0.24 s of sound]",
 )
-@click.option(
-    "--background",
-    multiple=True,
-    metavar="CLASS",
-    help="A class that is never an event. Repeat it for each.",
-)
+@options.background
+@options.false_triggers
 @options.pixels
 @options.reading
 @click.option("--out", type=options.PATH, default=options.QUANTIZED)
@@ -109,6 +105,7 @@ def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
     import fixedbp
     from fixedbp.models.description import describe, with_comparison
     from fixedbp.models.evaluation import Comparison
+    from fixedbp.models.event_figures import by_event
     from fixedbp.numeric.formats import Format
 
     check_output(out, "quantized model", force)
@@ -119,6 +116,7 @@ def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
         quantized = error.model
         failure = f"{error} It is in {out}, for `fixedbp report` to examine."
     figures = with_comparison(describe(quantized), Comparison.on_model_data(quantized))
+    figures |= by_event(quantized)
     fixedbp.save(quantized, out)
 
     outcome = Outcome(figures, failure=failure)
@@ -128,6 +126,7 @@ def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
     )
     if figures["front_end"]:
         outcome.say(f"It takes {figures['front_end']}.")
+    outcome.say(*filter(None, [figures.get("events_in_words")]))
     say_layers(outcome, figures)
     say_comparison(outcome, figures)
     if not failure:

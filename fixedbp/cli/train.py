@@ -62,9 +62,17 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 )
 @click.option(
     "--features",
-    type=click.Choice(["raw", "spectrum"]),
-    help="For sensor logs.  [default: the better on validation data]",
+    type=click.Choice(["raw", "spectrum", "trend"]),
+    help="For sensor logs; trend is each channel's mean and slope.  "
+    "[default: the best on validation data]",
 )
+@click.option(
+    "--horizon",
+    type=click.IntRange(0),
+    help="Forecast the target, or every channel, so many readings after each window.",
+)
+@options.background
+@options.false_triggers
 @options.task
 @options.false_alarms
 @click.option("--epochs", type=click.IntRange(0), help="[default: the recipe's]")
@@ -100,6 +108,7 @@ def train(
     """
     import fixedbp
     from fixedbp.models.description import describe
+    from fixedbp.models.event_figures import by_event
 
     check_output(out, "float model", force)
     if choices["recipe"] == "matlab" and test is None:
@@ -135,6 +144,9 @@ def train(
     if model.integers:
         outcome.data["constant_bytes"] = size = model.integers.constant_bytes
         outcome.say(f"Its constants take {size:,} bytes in fixed point, in which it is tested.")
+    if events := by_event(model.integers or model):
+        outcome.data |= events
+        outcome.say(events["events_in_words"])
     if model.test:
         _give_verdict(model, model.test, outcome)
     outcome.note(figures["notes"])
@@ -153,12 +165,20 @@ def _task_in_words(model: "Model") -> str:
     if model.head.kind == "scores":
         return f"{len(classes)} independent labels ({listing(classes)}){source}."
     task = f"{len(classes)} classes{target} ({listing(classes)})"
-    return f"{task if classes else f'A regression{target}'}{source}."
+    if not classes:
+        horizon = model.front.signal and model.front.signal.horizon
+        task = (
+            f"A forecast{target} at a horizon of {horizon:,}"
+            if horizon
+            else f"A regression{target}"
+        )
+    return f"{task}{source}."
 
 
 def _give_verdict(model: "Model", test: "Samples", outcome: Outcome) -> None:
     from fixedbp.datasets.labels import listing
     from fixedbp.models.evaluation import alarms, score
+    from fixedbp.models.loss import rms
     from fixedbp.training.training_set import recalls
 
     trained, count = model.integers or model, len(test)
@@ -177,6 +197,9 @@ def _give_verdict(model: "Model", test: "Samples", outcome: Outcome) -> None:
         miss = float(abs(trained.run(test.x) - test.y).max())
         outcome.data |= {"test_rmse": result, "test_largest_miss": miss}
         outcome.say(f"RMSE {result:.4g} on {samples}, and a largest miss of {miss:.4g}.")
+        if test.latest is not None:
+            outcome.data["test_no_change_rmse"] = unchanged = rms(test.latest - test.y)
+            outcome.say(f'A forecast of "no change" has an RMSE of {unchanged:.4g}.')
         return
     right = "the labels of" if model.head.kind == "scores" else f"{round(result * count):,} of"
     outcome.say(f"Accuracy {result:.2%}: {right} {samples}.")

@@ -13,6 +13,7 @@ from fixedbp.models.samples import UNKNOWN_CLASS
 from fixedbp.numeric.arithmetic import Floats, Ints, Mask
 
 _MOST_GUESSED_CLASSES = 20
+_BACKGROUND = ("other", "background", "noise", "silence", "unknown", "none")
 _NORMAL = ("normal", "nominal", "ok", "good", "healthy", "baseline", "benign", "false", "no", "0")
 
 
@@ -117,6 +118,10 @@ def flags(y: NDArray[Any], classes: tuple[str, ...]) -> NDArray[np.int8]:
 
 def is_normal(name: str) -> bool:
     return folded(name) in _NORMAL
+
+
+def is_background(name: str) -> bool:
+    return folded(name).strip("_") in _BACKGROUND
 
 
 def anomalous(y: NDArray[Any]) -> Mask:

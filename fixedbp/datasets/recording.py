@@ -30,6 +30,8 @@ class Recording:
     """The share by which its clock may have the rate wrong."""
     follows_stall: bool = False
     """Whether a few readings were lost just before it."""
+    targets: Floats | None = None
+    """A regression's, with a row for each reading."""
 
     @property
     def length(self) -> int:
@@ -37,8 +39,12 @@ class Recording:
 
     def piece(self, start: int, stop: int) -> Self:
         is_clip = self.is_clip and stop - start == self.length
-        values = self.values[start:stop]
-        return replace(self, values=values, is_clip=is_clip, start=self.start + start)
+        values, targets = self.values[start:stop], None
+        if self.targets is not None:
+            targets = self.targets[start:stop]
+        return replace(
+            self, values=values, targets=targets, is_clip=is_clip, start=self.start + start
+        )
 
     @property
     def scale(self) -> float:
@@ -63,5 +69,12 @@ class Recording:
         # The filter's gain is not quite 1, which would show on an offset such as gravity.
         mean = self.values.mean(axis=0)
         values = resample_poly(self.values - mean, *ratio.as_integer_ratio(), padtype="edge") + mean
-        start = round(self.start * ratio)
-        return replace(self, values=np.asarray(values, self.values.dtype), rate=rate, start=start)
+        values, start, targets = (
+            np.asarray(values, self.values.dtype),
+            round(self.start * ratio),
+            None,
+        )
+        if self.targets is not None:
+            times = np.arange(len(values)) / float(ratio), np.arange(self.length)
+            targets = np.column_stack([np.interp(*times, column) for column in self.targets.T])
+        return replace(self, values=values, targets=targets, rate=rate, start=start)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fixedbp.graph import FixedNode, Layer, Node, Port, Side, Weighted
 from fixedbp.models.evaluation import Comparison, bound_statement
+from fixedbp.models.listener import Listener
 from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, float_model
 from fixedbp.models.objects import Detector
 from fixedbp.models.outputs import has_plain_output, outputs_of
@@ -43,6 +44,7 @@ def describe(model: Model | QuantizedModel) -> dict[str, Any]:
         "positive_class": head.positive_class,
         "preparation": source.front.preparation and source.front.preparation.describe(),
         "front_end": source.front.signal and source.front.signal.describe(),
+        "event_rule": (listener := Listener.of(source)) and listener.describe(),
         "weights": source.network.weights,
         "multiplies": source.network.multiplies,
         "float_bytes": sum(

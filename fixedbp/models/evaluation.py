@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fixedbp.graph import Network
 from fixedbp.models import loss
 from fixedbp.models.loss import Flags, rms
-from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, float_model
+from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, are_unknown, float_model
 from fixedbp.models.orders import Confusion
 from fixedbp.models.output_loss import OutputComparison
 from fixedbp.models.outputs import Output, has_plain_output, outputs_of
@@ -189,6 +189,9 @@ class Comparison:
                 figures |= {f"{kind}_{k}": v for k, v in alarms(model, self.samples).items()}
         elif self.model.source.classes:
             figures["agreement"] = float(np.mean(self.float_answers == self.fixed_answers))
+            if self.model.source.head.novelty:
+                for kind, model in (("float", self.model.source), ("fixed", self.model)):
+                    figures[f"{kind}_unknown"] = float(are_unknown(model, self.samples.x).mean())
             if y is not None:
                 figures["float_accuracy"] = float(np.mean(self.float_answers == y))
                 figures["fixed_accuracy"] = float(np.mean(self.fixed_answers == y))
@@ -196,6 +199,8 @@ class Comparison:
             for kind, outputs in (("float", self.float_outputs), ("fixed", self.fixed_outputs)):
                 figures[f"{kind}_rmse"] = rms(outputs - y)
                 figures[f"{kind}_largest_miss"] = float(np.abs(outputs - y).max())
+            if self.samples.latest is not None:
+                figures["no_change_rmse"] = rms(self.samples.latest - y)
         return figures
 
     def against_original(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from fixedbp.errors import InputError
 from fixedbp.frontends.signals.events import EventRule
 from fixedbp.graph import ArgMax, Network, Port, Softmax
 from fixedbp.models.anomaly import Anomaly
+from fixedbp.models.novelty import Novelty
 from fixedbp.numeric.activations import NONE, SIGMOID, Activation
 from fixedbp.numeric.arithmetic import Floats, Mask
 from fixedbp.numeric.decision import Decision
@@ -65,6 +66,8 @@ class Head:
     """The probability from which a cell of a grid is part of an object."""
     events: EventRule | None = None
     """For a model of recordings, how scores become events. None leaves that to its windows."""
+    novelty: Novelty | None = None
+    """For a classifier of recordings, how it knows windows that are unlike all of training's."""
 
     def __post_init__(self) -> None:
         wanted = self.outputs if self.kind == "scores" else max(self.outputs, 2)

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from fixedbp.frontends.signals.events import LONGEST_HOLD_OFF, EventRule, patience
-from fixedbp.models.model import Model, QuantizedModel, float_model
+from fixedbp.models.evaluation import last_accumulators
+from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, are_unknown, float_model
+from fixedbp.models.samples import Samples
 from fixedbp.numeric.activations import SIGMOID
-from fixedbp.numeric.arithmetic import Ints
+from fixedbp.numeric.arithmetic import Floats, Ints
 from fixedbp.numeric.softmax import ONE
 
 _MOST_AVERAGED = 8
@@ -57,6 +59,13 @@ class Listener:
         windows = min(patience(signal), _MOST_AVERAGED)
         return EventRule(round(odds * ONE), windows, hold_off, background)
 
+    def describe(self) -> str:
+        rule, names = self.rule, [self.classes[index] for index in self.rule.background]
+        score = f"mean score in {rule.windows} windows" if rule.windows > 1 else "score"
+        never = names + ["an unknown window"] * bool(float_model(self.model).head.novelty)
+        words = f"a class whose {score} is above {rule.threshold / ONE:.4g}"
+        return words + f"; never {', or '.join(never)}" * bool(never)
+
     @property
     def output_scale(self) -> int | None:
         """Where an integer file's one output is a probability: the score of one of its steps."""
@@ -68,19 +77,25 @@ class Listener:
         is_byte = format.limits[0] == 0 and (format.bits, format.scale) == (8, 1 / 256)
         return ONE // 256 if is_odds and is_byte and (head.outputs, self.count) == (1, 2) else None
 
-    def scores(self, answers: NDArray[Any]) -> Ints:
-        """For each window's last accumulators or, of a detector, whether it is an anomaly."""
-        model = self.model
+    def scores(self, x: Floats, accumulators: NDArray[Any] | None = None) -> Ints:
+        """For the windows of one stream; or of several, with their last accumulators.
+
+        A window that is unlike all of training's scores 0 for every class.
+        """
+        model, x = self.model, x.reshape(len(x), -1)
         if float_model(model).head.anomaly:
-            positive = ONE * answers.astype(np.int64)
-        elif isinstance(model, QuantizedModel) and self.output_scale:
-            steps = model.network.activate(answers) - model.network.output_format.zero
+            positive = ONE * (model.scores(x) > anomaly_threshold(model))
+            return np.column_stack([ONE - positive, positive])
+        if accumulators is None:
+            resets = None if float_model(model).remembers else np.full(len(x), True)
+            accumulators = last_accumulators(model, Samples(x, resets=resets))
+        if isinstance(model, QuantizedModel) and self.output_scale:
+            steps = model.network.activate(accumulators) - model.network.output_format.zero
             positive = self.output_scale * steps.ravel()
-        else:
-            odds = model.decision.probabilities(model.deciding(answers))
-            return np.round(odds * ONE).astype(np.int64)
-        return np.column_stack([ONE - positive, positive])
+            return np.column_stack([ONE - positive, positive])
+        odds = model.decision.probabilities(model.deciding(accumulators))
+        return np.round(odds * ONE).astype(np.int64) * ~are_unknown(model, x)[:, None]
 
     def events(self, scores: Ints) -> list[int]:
         """What `model_listen` gives at the end of each window of one stream."""
-        return list(self.rule.events(scores, has_state=float_model(self.model).remembers))
+        return list(self.rule.events(scores, has_state=float_model(self.model).remembers).tolist())

@@ -21,6 +21,7 @@ from fixedbp.limits import DECIMALS
 from fixedbp.models.anomaly import HIGHEST_SCORE, FixedScore
 from fixedbp.models.fingerprint import fingerprint
 from fixedbp.models.head import Head
+from fixedbp.models.novelty import MEAN, Summary, statistics_of
 from fixedbp.models.prequantized import Prequantized
 from fixedbp.models.samples import KeptData, Samples
 from fixedbp.numeric.arithmetic import Floats, Ints, Mask
@@ -86,6 +87,9 @@ class Model:
         )
         if any(ports and [port.size for port in ports] != sizes for ports, sizes in sides):
             raise InputError("the shapes of the inputs or outputs do not fit the network")
+        signal, novelty = self.front.signal, self.head.novelty
+        if novelty and not (signal and len(statistics_of(signal)) == len(novelty.gains)):
+            raise InputError("the tables that find unknown windows do not fit the front end")
 
     def __repr__(self) -> str:
         return summaries.indented(f"Model: float, {_gist(self)}", *_ends(self), *_notes(self))
@@ -349,6 +353,26 @@ def _ends(model: Model) -> list[str]:
 def _notes(model: Model) -> list[str]:
     notes = [summaries.short(f"note: {note}", 2) for note in model.history.notes[:_NOTES_SHOWN]]
     return summaries.first_of(notes, len(model.history.notes), "notes")
+
+
+def are_unknown(model: Model | QuantizedModel, x: Floats) -> Mask:
+    """Which windows are unlike all that a classifier was taught."""
+    novelty = float_model(model).head.novelty
+    return novelty.are_unknown(window_statistics(model, x)) if novelty else np.zeros(len(x), bool)
+
+
+def window_statistics(model: Model | QuantizedModel, x: Floats) -> Ints:
+    front, batches = float_model(model).front, model.network.batches(x)
+    assert front.signal
+    if isinstance(model, QuantizedModel):
+        summary, codes = (
+            Summary(front.signal, model.network.input_format),
+            map(model.encode, batches),
+        )
+    else:
+        summary = Summary(front.signal, MEAN)
+        codes = map(MEAN.encode, map(front.scaling.to_network, batches))
+    return np.concatenate(list(map(summary, codes)))
 
 
 def _rows(x: Inputs, front: FrontEnd) -> Floats:

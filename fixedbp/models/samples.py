@@ -11,7 +11,7 @@ from fixedbp.graph.layer import Box
 from fixedbp.numeric.arithmetic import Floats, Ints, Mask
 
 UNKNOWN_CLASS = -1
-_MOST_KEPT_VALUES = 8_000_000
+MOST_KEPT_VALUES = 8_000_000
 _FEWEST_KEPT = 32
 _ENOUGH_OF_A_CLASS = 50
 
@@ -37,6 +37,8 @@ class Samples:
     """Which test samples have a value that calibration would leave out."""
     resets: Mask | None = None
     """For a model with state the samples are calls in order, and these each start a sequence."""
+    latest: Floats | None = None
+    """For a forecast, the targets' values at the end of each window."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -68,7 +70,7 @@ class Samples:
 
     @property
     def _columns(self) -> dict[str, Any]:
-        keys = "x", "y", "names", "anomalous", "outliers", "resets"
+        keys = "x", "y", "names", "anomalous", "outliers", "resets", "latest"
         return {key: getattr(self, key) for key in keys}
 
     def among(self, other: "Samples") -> Mask:
@@ -85,7 +87,7 @@ class Samples:
 
     def room(self, count: int) -> int:
         """How many of `count` such samples a model file has room for."""
-        return min(count, max(_FEWEST_KEPT, _MOST_KEPT_VALUES // self.x.shape[1]))
+        return min(count, max(_FEWEST_KEPT, MOST_KEPT_VALUES // self.x.shape[1]))
 
     def at_most(self, count: int, wanted: NDArray[np.intp] | None = None) -> "Samples":
         """A fixed random sample, in order, with the `wanted` rows and some of each rare class.
@@ -128,6 +130,21 @@ class Excerpt:
     kinds: Ints
     """Each recording's class; for anomalies, whether it is one."""
     names: NDArray[np.str_]
+    targets: Floats | None = None
+    """A regression's, for each reading."""
+
+
+@dataclass(frozen=True, eq=False)
+class Streams:
+    """Recordings end to end, as the rows of their front end."""
+
+    rows: Floats
+    lengths: Ints
+    classes: Ints
+    """Each recording's, or UNKNOWN_CLASS for one of the background."""
+    readings: Ints
+    description: str
+    """Which they are, in words that can follow "on"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +156,10 @@ class KeptData:
     excerpt: Excerpt | None = None
     normal: Samples | None = None
     """The samples on which an anomaly's threshold is set."""
+    streams: Streams | None = None
+    """Those on which events are counted."""
+    validation: Streams | None = None
+    """The background on which the threshold of events is set."""
 
 
 def calls_since_reset(count: int, resets: Mask | None) -> Ints:

@@ -184,6 +184,8 @@ def _put_float(model: Model, arrays: Arrays) -> Json:
             "box": _put(model.data.box, arrays, "input_box{}"),
             "excerpt": _put(model.data.excerpt, arrays, "{}_excerpt"),
             "normal": _put(model.data.normal, arrays, "{}_normal"),
+            "streams": _put(model.data.streams, arrays, "{}_streams"),
+            "validation": _put(model.data.validation, arrays, "{}_validation"),
         },
         "history": _plain(model.history),
         "source_file": _plain(model.source_file),

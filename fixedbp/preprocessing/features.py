@@ -1,6 +1,5 @@
-"""A front end for a model that was trained elsewhere, and the background of its events."""
+"""A front end for a model that was trained elsewhere."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike
 from fixedbp.frontends.columns import Columns
 from fixedbp.frontends.signals import Mel, Micro, Raw, Signal, micro, recipes
-from fixedbp.models.listener import Listener
 from fixedbp.models.model import Model, QuantizedModel
 from fixedbp.preprocessing import signals
 from fixedbp.preprocessing.inputs import file_formats, read
@@ -180,27 +178,3 @@ def with_labels_of(model: Model, dataset: Dataset) -> tuple[Model, Dataset]:
         rows = dataset.with_parts(lambda part: windows(signal, part, []))
         inferred = with_inferred_head(model.with_front(signal=None), rows)
     return inferred.with_front(signal=signal), dataset
-
-
-def with_events(model: Model, background: Sequence[str] | None, *, is_cut: bool) -> Model:
-    """`is_cut` says that the user has just stated the model's threshold."""
-    if not (listener := Listener.of(model)):
-        if background:
-            raise InputError("--background is for a classifier of recordings")
-        return model
-    rule = model.head.events
-    if rule and is_cut:
-        rule = replace(rule, threshold=listener.default_rule.threshold)
-    if background:
-        names, classes = (
-            [background] if isinstance(background, str) else background,
-            listener.classes,
-        )
-        if unknown := [name for name in names if name not in classes]:
-            raise InputError(
-                f"--background {unknown[0]}: the classes are {labels.listing(classes)}"
-            )
-        rule = replace(
-            rule or listener.rule, background=tuple(sorted({*map(classes.index, names)}))
-        )
-    return model.with_head(events=rule)

@@ -19,7 +19,6 @@ from fixedbp.numeric.activations import NONE, Activation
 
 _RARER = 0.9
 """Classes whose counts are closer than this ratio are as common as each other."""
-_BACKGROUND = ("other", "background", "noise", "silence", "unknown", "none")
 
 
 def with_head(model: Model, task: Task | None, classes: Sequence[str] | None = None) -> Model:
@@ -124,7 +123,8 @@ def _with_head_and_labels(model: Model, head: Head) -> Model:
 
 
 def with_positive_class(model: Model, training: Samples | None) -> Model:
-    """Of two classes, the rarer in training is the one to detect. Once chosen, it stays."""
+    """Of two classes, the one to detect is not the background, or else is the rarer in training.
+    Once chosen, it stays."""
     head, y = model.head, training.y if training else None
     is_binary = head.task == "classification" and len(head.classes or ()) == 2
     if not is_binary or head.positive is not None or y is None:
@@ -132,8 +132,10 @@ def with_positive_class(model: Model, training: Samples | None) -> Model:
     assert head.classes
     first, second = (int(np.sum(y == index)) for index in (0, 1))
     name = head.classes[1]
-    if min(first, second) >= _RARER * max(first, second):
-        is_first = labels.is_normal(name) or labels.folded(name) in _BACKGROUND
+    if head.events and len(head.events.background) == 1:
+        is_first = head.events.background == (1,)
+    elif min(first, second) >= _RARER * max(first, second):
+        is_first = labels.is_normal(name) or labels.is_background(name)
     else:
         is_first = 0 < first < second
     # A threshold that is set already, or is on a fitted value, keeps its meaning.

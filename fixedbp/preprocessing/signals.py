@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from fixedbp.datasets import Dataset
 from fixedbp.datasets.recording import Recording
 from fixedbp.errors import InputError
 from fixedbp.frontends.front_end import FrontEnd
-from fixedbp.frontends.signals import LogMel, Raw, Signal, Spectrum, fft, spectra
-from fixedbp.frontends.signals.spectra import SAMPLE
+from fixedbp.frontends.signals import LogMel, Raw, Signal, Spectrum, Trend, fft, spectra
+from fixedbp.frontends.signals.sampled import SAMPLE, SAMPLES_AT_A_TIME
 from fixedbp.frontends.signals.windowing import READING
 from fixedbp.graph.layer import Box
 from fixedbp.numeric.arithmetic import Floats
 from fixedbp.numeric.scaling import Scaling
 
-Features: TypeAlias = Literal["raw", "spectrum"]
+Features: TypeAlias = Literal["raw", "spectrum", "trend"]
 
 _FASTEST_SOUND = 16_000
 _FRAME_SECONDS, _HOP_SECONDS = 0.032, 0.02
@@ -41,24 +41,29 @@ def fronts_for(
     window: int | None = None,
     stride: int | None = None,
     features: Features | None = None,
+    *,
+    for_regression: bool = False,
 ) -> tuple[list[FrontEnd], list[str]]:
     """The candidates, with no scaling yet; and notes. They have the same windows."""
     assert dataset.train
-    if features not in (None, "raw", "spectrum"):
-        raise InputError(f"--features is raw or spectrum, not {features!r}")
+    if features not in (None, *get_args(Features)):
+        raise InputError(f"--features is raw, spectrum or trend, not {features!r}")
     if any(size is not None and size < 1 for size in (window, stride)):
         raise InputError("--window and --stride count readings, from 1")
     limits.TENSOR.check(max(window or 0, stride or 0))
     rate = common_rate(dataset.train.x)
     if dataset.train.x[0].is_sound:
-        if features == "raw":
-            raise InputError("sound becomes log mel bands, so --features raw does not apply")
+        if features not in (None, "spectrum"):
+            raise InputError(
+                f"sound becomes log mel bands, so --features {features} does not apply"
+            )
         assert rate
         signals: list[Signal] = [_log_mel(min(rate, _FASTEST_SOUND), window, stride)]
     else:
         recordings = [each.at_rate(rate) for each in dataset.train.x]
         written = max(dataset.columns.feature_decimals)
-        signals = _for_sensors(recordings, rate, written, window, stride, features)
+        kinds = [features] if features else ["trend"] * for_regression + ["raw", "spectrum"]
+        signals = _for_sensors(recordings, rate, written, window, stride, kinds)
     first = signals[0]
     time = f" ({first.window / rate:.3g} s)" if (rate := first.rate) else ""
     note = f"Chose windows of {first.window:,} readings{time}; --window sets another length."
@@ -114,7 +119,7 @@ def _for_sensors(
     written: int,
     window: int | None,
     stride: int | None,
-    features: Features | None,
+    kinds: Sequence[str],
 ) -> list[Signal]:
     window, is_capture = (window, False) if window else _window(recordings, rate)
     stride = stride or max(1, window // (4 if is_capture else 2))
@@ -128,16 +133,22 @@ def _for_sensors(
         for n in range(0, max(r.length - window, 0) + 1, max(window, r.length // 1000))
     ]
     shared |= {"channels": len(low), "decimals": decimals, "scales": (min(scales), max(scales))}
-    signals: list[Signal] = [] if features == "spectrum" else [Raw(**shared)]
-    if features != "raw" and window >= fft.SHORTEST:
+    low, high = _without_glitches(recordings, low, high)
+    # No finer than an eighth of a written digit: below that there is only rounding.
+    steps = np.maximum(_HEADROOM * (high - low) / 2 / SAMPLE.max, 10.0**-decimals / 8)
+    sampled: dict[str, Any] = shared | {
+        "middles": tuple(((low + high) / 2).tolist()),
+        "steps": tuple(steps.tolist()),
+    }
+    signals: list[Signal] = []
+    if "trend" in kinds and (1 < window <= SAMPLES_AT_A_TIME or len(kinds) == 1):
+        signals.append(Trend(frame=window, hop=stride, **sampled))
+    if "raw" in kinds:
+        signals.append(Raw(**shared))
+    if "spectrum" in kinds and window >= fft.SHORTEST:
         frame, hop = _framing(window, stride)
-        low, high = _without_glitches(recordings, low, high)
-        # No finer than an eighth of a written digit: below that there is only rounding.
-        steps = np.maximum(_HEADROOM * (high - low) / 2 / SAMPLE.max, 10.0**-decimals / 8)
-        middles = tuple(((low + high) / 2).tolist())
         corners = spectra.low_corners(frame, _MOST_BANDS)
-        shared |= {"middles": middles, "steps": tuple(steps.tolist())}
-        signals.append(Spectrum(frame=frame, hop=hop, corners=corners, **shared))
+        signals.append(Spectrum(frame=frame, hop=hop, corners=corners, **sampled))
     if not signals:
         raise InputError(f"a spectrum needs a --window of at least {fft.SHORTEST} readings")
     return signals

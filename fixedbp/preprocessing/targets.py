@@ -10,8 +10,10 @@ from fixedbp.datasets import Part, labels
 from fixedbp.errors import InputError
 from fixedbp.models.model import Model
 from fixedbp.models.samples import UNKNOWN_CLASS, Samples
+from fixedbp.preprocessing.activity import around_events
 from fixedbp.preprocessing.inputs import preprocess
 from fixedbp.preprocessing.sequences import resets_of
+from fixedbp.preprocessing.windows import latest, usable
 
 
 def samples(model: Model, part: Part, notes: list[str], *, keep_all: bool = False) -> Samples:
@@ -19,7 +21,7 @@ def samples(model: Model, part: Part, notes: list[str], *, keep_all: bool = Fals
 
     A picture with no character is left out or, to `keep_all`, is a blank that counts as misread.
     """
-    prepared = preprocess(model, part)
+    prepared = preprocess(model, _where_labels_hold(model, part))
     x, used = prepared.usable([] if keep_all else notes)
     y, names = prepared.part.y, prepared.part.file_names
     if keep_all:
@@ -44,7 +46,28 @@ def samples(model: Model, part: Part, notes: list[str], *, keep_all: bool = Fals
         # An autoencoder's data may have its inputs again as targets.
         return replace(found, anomalous=labels.anomalous(y[rows]) if y.size == len(y) else None)
     y = _targets(model, y[rows], notes)
+    if part.is_recordings and model.front.signal and not model.classes:
+        if not (is_known := ~np.isnan(y).any(axis=1)).any():
+            raise InputError("no recording is as long as a window and the --horizon together")
+        return replace(found, y=y, latest=latest(model.front.signal, part)).take(is_known)
     return replace(found, y=np.where(used[rows], y, UNKNOWN_CLASS) if y.ndim == 1 else y)
+
+
+def _where_labels_hold(model: Model, part: Part) -> Part:
+    """A label that is of the events in a recording says nothing of its pauses."""
+    signal, rule, classes = model.front.signal, model.head.events, model.classes
+    if not (part.is_recordings and part.y is not None and classes and rule and rule.has_pauses):
+        return part
+    assert signal
+    part = usable(signal, part, [])
+    assert part.y is not None
+    is_background = np.isin(labels.indices(part.y, classes, are_guessed=False), rule.background)
+    if is_background.all():
+        return part
+    events = part.take(~is_background)
+    rows, pieces = zip(*around_events(events, signal.window), strict=True)
+    y = np.append(part.y[~is_background][list(rows)], part.y[is_background])
+    return Part(np.append(pieces, part.x[is_background]), y)
 
 
 def check_classes(model: Model, training: Samples) -> None:

@@ -8,11 +8,13 @@ import numpy as np
 
 from fixedbp import limits
 from fixedbp.datasets import Part, labels
+from fixedbp.datasets.recording import Recording
 from fixedbp.errors import InputError
 from fixedbp.frontends.signals import Signal
 from fixedbp.frontends.signals.windowing import READING
 from fixedbp.models.model import Model
 from fixedbp.models.samples import UNKNOWN_CLASS, Excerpt
+from fixedbp.numeric.arithmetic import Floats, Ints
 
 _FAR = 3
 _FEWEST_STEPS = 16
@@ -88,9 +90,42 @@ def windows(signal: Signal | None, part: Part, notes: list[str]) -> Part:
         for each, count in zip(part.x, counts, strict=True)
         for number in range(count)
     ]
-    y = None if part.y is None else np.repeat(part.y, counts)
+    y = _ahead(signal, part, signal.horizon) if part.y is None else np.repeat(part.y, counts)
     pieces = np.repeat(np.arange(len(part)), counts)
     return Part(x.reshape(len(x), -1), y, titles=np.array(titles), groups=pieces)
+
+
+def targets_of(signal: Signal, recording: Recording) -> Floats | None:
+    """A regression's, for each reading."""
+    return recording.values[:, signal.forecast] if signal.forecast else recording.targets
+
+
+def latest(signal: Signal, part: Part) -> Floats | None:
+    """For each window of a forecast, what it would be if nothing changed."""
+    return _ahead(signal, usable(signal, part, []), 0) if signal.horizon else None
+
+
+def _ahead(signal: Signal, part: Part, horizon: int) -> Floats | None:
+    """The targets so many readings after each window; NaN where the recording ends before."""
+    found = []
+    for each in part.x:
+        if (targets := targets_of(signal, each)) is None:
+            return None
+        ends = min(signal.window, each.length) + signal.stride * np.arange(
+            signal.count(each.length)
+        )
+        rows = ends - 1 + horizon
+        found.append(
+            np.where(rows[:, None] < each.length, targets.take(rows, 0, mode="clip"), np.nan)
+        )
+    return np.concatenate(found)
+
+
+def in_turns(kinds: Ints) -> Ints:
+    """The rows of the first of each kind, then those of the second, and so on."""
+    order = np.argsort(kinds, kind="stable")
+    turns = np.arange(len(kinds)) - np.searchsorted(kinds[order], kinds[order])
+    return order[np.argsort(turns, kind="stable")]
 
 
 def with_decimals(model: Model, decimals: int | None) -> Model:
@@ -119,12 +154,14 @@ def with_excerpt(model: Model, part: Part) -> Model:
         kinds = labels.indices(part.y, model.classes, are_guessed=False)
     elif part.y is not None:
         kinds = labels.anomalous(part.y).astype(int)
-    # Each class in turn.
-    turns = [np.sum(kinds[:row] == kind) for row, kind in enumerate(kinds)]
     room = max(_EXCERPT_VALUES // signal.channels, 2 * signal.window)
-    rows = np.argsort(turns, kind="stable")[: min(_EXCERPT_RECORDINGS, room // signal.window)]
+    rows = in_turns(kinds)[: min(_EXCERPT_RECORDINGS, room // signal.window)]
     longest = min(room // len(rows), max(_EXCERPT_WINDOWS, 24 // len(rows)) * signal.window)
     pieces = [signal.filled(part.x[row].values[:longest]) for row in rows]
     names = np.array([Path(part.x[row].name).name for row in rows])
     lengths = np.array([len(piece) for piece in pieces])
-    return model.with_data(excerpt=Excerpt(np.concatenate(pieces), lengths, kinds[rows], names))
+    targets = [targets_of(signal, part.x[row]) for row in rows]
+    kept = [signal.filled(each[:longest]) for each in targets if each is not None]
+    wanted = np.concatenate(kept) if len(kept) == len(rows) else None
+    excerpt = Excerpt(np.concatenate(pieces), lengths, kinds[rows], names, wanted)
+    return model.with_data(excerpt=excerpt)

@@ -58,6 +58,7 @@ def quantize(
     features: PathLike | None = None,
     stride: int | None = None,
     background: Sequence[str] | None = None,
+    false_triggers: float | None = None,
     read_options: ReadOptions | None = None,
 ) -> QuantizedModel:
     """Quantize a model, or whatever `load` takes.
@@ -85,8 +86,8 @@ def quantize(
     source, data = preprocessing.with_features(source, loaded, features, stride, data, read_options)
     dataset = None if data is None else preprocessing.read_for(source, data, read_options, loaded)
     preprocessing.check_pixel_scaling(source, dataset, loaded)
-    if dataset:
-        source, dataset = preprocessing.with_labels_of(source, dataset)
+    if recordings := dataset:
+        source, dataset = preprocessing.with_labels_of(source, recordings)
         source = preprocessing.with_data(
             source, dataset, has_threshold=decision_threshold is not None
         )
@@ -94,10 +95,16 @@ def quantize(
             source = preprocessing.with_excerpt(source, dataset.for_testing)
     if decision_threshold is not None and false_alarms is not None:
         raise InputError("choose one of --decision-threshold and --false-alarms")
+    if decision_threshold is not None and false_triggers is not None:
+        raise InputError("choose one of --decision-threshold and --false-triggers")
     source = preprocessing.with_threshold(source, decision_threshold)
     source = preprocessing.with_false_alarms(source, false_alarms)
     source = preprocessing.with_decimals(source, input_decimals)
     source = preprocessing.with_events(source, background, is_cut=decision_threshold is not None)
+    if recordings:
+        sets_threshold = false_triggers is not None
+        source = preprocessing.with_streams_of(source, recordings, sets_threshold=sets_threshold)
+    source = preprocessing.with_false_triggers(source, false_triggers)
     box = None if input_range is None else _box(input_range, source)
     if (
         isinstance(loaded, QuantizedModel)

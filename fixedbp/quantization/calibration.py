@@ -11,6 +11,7 @@ from fixedbp.graph.layer import Box
 from fixedbp.models.evaluation import affordable
 from fixedbp.models.model import Model
 from fixedbp.models.samples import Samples
+from fixedbp.numeric.activations import NONE
 from fixedbp.numeric.arithmetic import Floats, Mask
 from fixedbp.quantization import probes
 from fixedbp.quantization.balancing import balanced, with_balanced_concats
@@ -20,6 +21,7 @@ from fixedbp.quantization.pruning import without_idle_channels
 from fixedbp.quantization.ranges import Ranges, headroom
 
 _LARGEST = 1e30
+_ANOMALY_REACH = 4
 _MOST_TRACED_VALUES = 16_000_000
 _FEWEST_TO_SHOW_RANGES = 20
 
@@ -31,6 +33,18 @@ def known_box(model: Model) -> Box | None:
         # An anomaly that saturated at the edge of what is normal would look normal.
         box = box[0] - (box[1] - box[0]) / 2, box[1] + (box[1] - box[0]) / 2
     return model.front.pixel_box or box
+
+
+def _with_anomalies(model: Model, x: Floats) -> Floats:
+    """A linear detector's score would saturate with its layers, just past what is normal."""
+    if (
+        not model.head.anomaly
+        or model.network.is_dense
+        or any(node.activation != NONE for node in model.network.nodes)
+    ):
+        return x
+    some, middle = x[::_ANOMALY_REACH], x.mean(axis=0)
+    return np.concatenate([x, middle + _ANOMALY_REACH * (some - middle)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +80,7 @@ class Calibration:
             box = np.zeros(model.inputs), np.ones(model.inputs)
         if model.calibration:
             # A sample outside a stated range would saturate, and rounding would chase its error.
-            x = np.clip(model.calibration.x, *box)
+            x = np.clip(_with_anomalies(model, model.calibration.x), *box)
         else:
             x = np.concatenate(_drawn(model, box, binary, seed=0))
         from_data = model.calibration is not None

@@ -23,6 +23,7 @@ from fixedbp.frontends.pictures import Resize
 from fixedbp.importers.loading import load_quantized
 from fixedbp.models.description import describe, with_comparison
 from fixedbp.models.evaluation import Comparison
+from fixedbp.models.event_figures import by_event
 from fixedbp.models.model import Model, QuantizedModel
 from fixedbp.preprocessing import holdout
 from fixedbp.quantization.diagnosis import diagnose
@@ -30,6 +31,7 @@ from fixedbp.reporting import (
     charts,
     costs,
     drift,
+    events,
     layer_charts,
     maps,
     measures,
@@ -86,6 +88,7 @@ def report(
         comparison = _on_data(loaded, source, data, read_options)
         figures = describe(comparison.model) | {"fingerprint": f"{loaded.fingerprint:08X}"}
     figures = with_comparison(figures, comparison)
+    figures |= by_event(comparison.model if comparison else loaded, with_curve=True)
     figures["targets"] = [asdict(cost) for cost in benchmark.targets] if benchmark else []
     if not benchmark and isinstance(model, str | os.PathLike):
         figures["targets"] = costs.recall(Path(model), loaded)
@@ -141,6 +144,13 @@ def _on_data(
         )
         if dataset.for_testing.is_recordings:
             source = preprocessing.with_excerpt(source, dataset.for_testing)
+        source = source.with_data(
+            streams=preprocessing.streams_of(
+                source, dataset.test, "the recordings of --data", keep_all=True
+            )
+        )
+        if source.data.streams:  # They count every window, and are what matters.
+            samples = samples.at_most(holdout.TEST_SAMPLES)
         return Comparison.of(replace(model, source=source.noting(*notes)), samples)
 
 
@@ -171,6 +181,7 @@ def _page(
         series_charts=list(maps.series(comparison)) if comparison else [],
         drift_charts=drift.charts(figures),
         timeline_charts=timeline.charts(comparison.model) if comparison else [],
+        event_charts=events.charts(figures),
         threshold_charts=thresholds.charts(figures),
         share_charts=layer_charts.shares(figures) + layer_charts.memory_plan(plan.workspace),
         weight_charts=layer_charts.weights(network, figures),

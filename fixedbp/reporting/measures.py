@@ -83,7 +83,7 @@ def verdict(figures: dict[str, Any], problem: str | None) -> str:
         return problem
     if "samples" not in figures:
         return "Not measured: this model has no data with it. Give some with --data."
-    closeness = _closeness(figures), _closeness_to_original(figures)
+    closeness = figures.get("events_in_words"), _closeness(figures), _closeness_to_original(figures)
     return " ".join(filter(None, [*closeness, figures["doubt"] or _weakest(figures)]))
 
 
@@ -114,9 +114,11 @@ def _closeness(figures: dict[str, Any]) -> str:
         )
         return f"On {samples}, fixed point raises an alarm for {' and for '.join(shares)}."
     if "fixed_rmse" in figures:
+        baseline = figures.get("no_change_rmse")
+        unchanged = "" if baseline is None else f', against {baseline:.3g} for "no change"'
         return (
             f"{within}. It misses the true values by up to {figures['fixed_largest_miss']:.3g}, "
-            f"with an RMSE of {figures['fixed_rmse']:.3g}."
+            f"with an RMSE of {figures['fixed_rmse']:.3g}{unchanged}."
         )
     if errors := [
         t["share_of_spread"] for t in figures["output_tensors"] if "share_of_spread" in t

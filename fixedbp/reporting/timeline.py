@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from fixedbp.frontends.signals import Signal, events
-from fixedbp.models.model import QuantizedModel, anomaly_threshold
+from fixedbp.frontends.signals import Signal
+from fixedbp.models.listener import Listener
+from fixedbp.models.model import QuantizedModel, anomaly_threshold, are_unknown, float_model
 from fixedbp.models.samples import UNKNOWN_CLASS, Excerpt
 from fixedbp.numeric.arithmetic import Floats, Ints
 from fixedbp.reporting.charts import FIXED, FLOAT, MARK, Chart, as_text, panels, scale_for
@@ -26,7 +27,12 @@ def charts(model: QuantizedModel) -> list[Chart]:
         for start, values, kind in zip(edges, pieces, excerpt.kinds.tolist(), strict=False):
             span = unit * start, unit * (start + len(values))
             _draw_inputs(seen, model, signal, values, span)
-            _draw_answers(answers, model, signal, values, kind, span)
+            if listener := Listener.of(model):
+                _draw_answers(answers, listener, values, kind, span)
+            else:
+                targets = excerpt.targets
+                own = None if targets is None else targets[start : start + len(values)]
+                _draw_values(answers, model, signal, values, own, span)
         for axes in (readings, seen, answers):
             for edge in unit * edges[1:-1]:
                 axes.axvline(edge, color="black", linewidth=0.5)
@@ -61,14 +67,31 @@ def _draw_inputs(
     axes.imshow(image, "magma", aspect="auto", origin="lower", vmin=low, vmax=high, extent=extent)
 
 
-def _draw_answers(
+def _draw_values(
     axes: Axes,
     model: QuantizedModel,
     signal: Signal,
     values: Floats,
-    kind: int,
+    targets: Floats | None,
     span: tuple[float, float],
 ) -> None:
+    """The first output, at the reading that it is of."""
+    x, unit = signal.windows(values)[:_MOST_WINDOWS], (span[1] - span[0]) / len(values)
+    readings = signal.window - 1 + signal.horizon + signal.stride * np.arange(len(x))
+    if targets is not None:
+        rows = np.arange(0, len(targets), -(-len(targets) // _MOST_POINTS))
+        axes.plot(span[0] + unit * rows, targets[rows, 0], color=FLOAT, label="true")
+    outputs, is_within = model.run(x.reshape(len(x), -1))[:, 0], readings < len(values)
+    axes.plot(
+        span[0] + unit * readings[is_within], outputs[is_within], ".", color=FIXED, label="answer"
+    )
+
+
+def _draw_answers(
+    axes: Axes, listener: Listener, values: Floats, kind: int, span: tuple[float, float]
+) -> None:
+    model, signal = listener.model, float_model(listener.model).front.signal
+    assert signal and isinstance(model, QuantizedModel)
     x = signal.windows(values)[:_MOST_WINDOWS]
     middles = signal.window / 2 + signal.stride * np.arange(len(x))
     times = span[0] + (span[1] - span[0]) * middles / len(values)
@@ -83,13 +106,15 @@ def _draw_answers(
         if kind != UNKNOWN_CLASS:
             axes.hlines(kind, *span, color=FLOAT, alpha=0.35, linewidth=8, label="label")
     is_wrong = (predicted != kind) & (kind != UNKNOWN_CLASS)
-    is_new = np.array(list(events.detections(predicted.tolist(), events.patience(signal)))) >= 0
-    if model.source.head.anomaly:
-        is_new &= predicted == 1  # a ring on a return to normal would read as an alarm
+    if listener.rule.has_pauses:
+        is_wrong &= ~np.isin(predicted, listener.rule.background)
+    is_event = np.array(listener.events(listener.scores(x))) >= 0
+    is_unknown = are_unknown(model, x.reshape(len(x), -1))
     marks = (
         ("answer", ~is_wrong, ".", FIXED),
         ("wrong answer", is_wrong, "x", MARK),
-        ("detection", is_new, "o", "black"),
+        ("unknown", is_unknown, "|", "black"),
+        ("event", is_event, "o", "black"),
     )
     for label, rows, marker, colour in marks:
         if rows.any():
@@ -102,11 +127,12 @@ def _finish_answers(axes: Axes, model: QuantizedModel) -> None:
         step = -(-len(classes) // 12)
         axes.set_yticks(range(0, len(classes), step), [as_text(name) for name in classes[::step]])
         axes.set_ylim(-0.7, len(classes) - 0.3)
-    else:
+    elif model.source.head.anomaly:
         threshold = anomaly_threshold(model)
         axes.axhline(threshold, color="black", linewidth=0.8, linestyle="--", label="threshold")
         axes.set(ylabel="score", yscale=scale_for(*axes.dataLim.intervaly))
     handles, labels = axes.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))
     axes.legend(once.values(), once, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
-    axes.set_title("The fixed model's answer, in the middle of each window")
+    place = ", in the middle of each window" * bool(Listener.of(model))
+    axes.set_title(f"The fixed model's answer{place}")

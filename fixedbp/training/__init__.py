@@ -8,7 +8,7 @@ import numpy as np
 
 from fixedbp import datasets, preprocessing
 from fixedbp.chips import chip_named
-from fixedbp.datasets import Data, Dataset, Part, ReadOptions
+from fixedbp.datasets import Data, Dataset, Part, ReadOptions, labels
 from fixedbp.errors import InputError, about
 from fixedbp.files import PathLike
 from fixedbp.importers.loading import load
@@ -22,11 +22,13 @@ from fixedbp.preprocessing.signals import Features
 from fixedbp.quantization.trained import Trained
 from fixedbp.training import strokes, trials
 from fixedbp.training.chip_design import for_chip
-from fixedbp.training.design import Design, Start
+from fixedbp.training.design import Design
+from fixedbp.training.events import Events, scenes, with_plain_rule
 from fixedbp.training.fitting import Effort
 from fixedbp.training.framing import Frame, Framing
-from fixedbp.training.goal import Goal
+from fixedbp.training.mahalanobis import better_detector, with_novelty
 from fixedbp.training.scalings import with_plain_levels, with_typical_misses
+from fixedbp.training.starts import checked_task, continuing, new
 from fixedbp.training.training_set import TrainingSet, every_sample
 from fixedbp.training.windows import Windows
 
@@ -47,8 +49,11 @@ def train(
     window: int | None = None,
     stride: int | None = None,
     features: Features | None = None,
+    horizon: int | None = None,
     task: Task | None = None,
     false_alarms: float | None = None,
+    background: Sequence[str] | None = None,
+    false_triggers: float | None = None,
     epochs: int | None = None,
     rate: float | None = None,
     momentum: float = 0.9,
@@ -62,10 +67,11 @@ def train(
 
     With `max_bytes` the model comes with its `integers`, which `quantize` keeps.
     `chip` shrinks the model to what it has room for, if that is less than its size.
+    `background` names the class, or the classes, that are never an event.
     `on_epoch` gets the epoch, the most epochs, and the loss.
     """
     design = Design(recipe, net, hidden, activation, max_bytes)
-    framing, windows = Framing(frame, pixels, design), Windows(window, stride, features)
+    framing, windows = Framing(frame, pixels, design), Windows(window, stride, features, horizon)
     effort = Effort(recipe, epochs, rate, momentum, threshold, on_epoch)
     rng = np.random.default_rng(seed)
     device = chip_named(chip) if chip else None
@@ -75,7 +81,12 @@ def train(
     task = task or (model.head.task if model and model.head.anomaly else None)
     if false_alarms is not None and task != "anomaly":
         raise InputError("--false-alarms is for --task anomaly")
+    if horizon and task not in (None, "regression"):
+        raise InputError(f"--horizon is for a regression, not --task {task}")
     options = read_options or ReadOptions(classic_split=recipe == "matlab" and test is None)
+    targets = options.target_columns
+    if horizon:  # A forecast's targets are among its channels.
+        task, options = "regression", replace(options, target_columns=())
     options = replace(options, task=task, as_recordings=windows.as_recordings)
     options = replace(options, hold_out_by=hold_out_by or options.hold_out_by)
     if data is None and recipe == "default":
@@ -90,34 +101,53 @@ def train(
         notes.append(f"Kept the constants within {max_bytes:,} bytes, for the {device.name}.")
 
     with about(dataset.name):
-        _check_labels(dataset.train, are_needed=task != "anomaly" and not (initial and max_bytes))
         windows.check(dataset, initial.front if initial else None)
+        windows, dataset = windows.forecasting(dataset, targets)
+        task = checked_task(dataset, task, model, windows, is_taught=bool(initial and max_bytes))
+        dataset, events = Events.of(
+            dataset, background, false_triggers, task, model, windows, notes
+        )
         if model:
-            start, dataset = _continuing(model, dataset, framing, is_split_here, seed)
+            start, dataset = continuing(model, dataset, framing, is_split_here, seed)
             starts = [start]
         else:
-            starts, dataset = _new(dataset, task, framing, windows, is_split_here, seed, rng, notes)
+            split = seed if is_split_here else None
+            starts, dataset = new(dataset, task, framing, windows, events, split, rng, notes)
+        if events:
+            starts = [replace(starts[0], model=events.with_rule(starts[0].model, notes))]
         if dataset.columns.target_places or dataset.columns.feature_decimals:
             starts = [replace(s, model=s.model.with_front(columns=dataset.columns)) for s in starts]
         dataset = _with_numbers(starts[0].model, dataset)
     test_data = dataset if test is None else _test_data(starts[0].model, test, options, notes)
 
     with about(dataset.name):
-        start, is_augmented = trials.chosen(starts, dataset, effort, seed, notes)
-        part, unseen = _for_learning(start.model, dataset, seed, notes)
-        training_set = TrainingSet.of(start, part, recipe, rng, notes)
+        if events:
+            start = starts[0]
+            part, unseen = events.set_aside(dataset, start.model.front, seed)
+            training_set = scenes.training_set(start, part, rng, notes)
+        else:
+            start, is_augmented = trials.chosen(starts, dataset, effort, seed, notes)
+            part, unseen = _for_learning(start.model, dataset, seed, notes)
+            training_set = TrainingSet.of(start, part, recipe, rng, notes)
+            training_set = training_set.augmented(rng, is_augmented)
     with about(test_data.name):
         test_set = test_data.test and _test_samples(training_set, test_data, initial, notes)
-    fitted = effort.fit(start, training_set.augmented(rng, is_augmented), rng)
+    fitted = effort.fit(start, training_set, rng)
 
     model = with_typical_misses(with_plain_levels(fitted.model), training_set.samples)
-    model = preprocessing.with_calibration(model.with_data(test=test_set), training_set.samples)
     if task == "anomaly":
+        assert unseen
         normal = without_outliers(model, every_sample(model, unseen, []), notes)
+        if design.is_open and not initial and epochs != 0:
+            odd = _labelled_anomalies(model, dataset)
+            model = better_detector(model, training_set.samples, normal, odd, max_bytes)
         model = preprocessing.with_normal(model, normal, false_alarms)
+    model = preprocessing.with_calibration(model.with_data(test=test_set), training_set.samples)
     if model.front.signal:
-        model = preprocessing.with_excerpt(model, test_data.test or part)
-    model = model.noting(*notes, *start.notes)
+        model = preprocessing.with_excerpt(with_plain_rule(model), test_data.test or part)
+        model = _with_streams(model, test_data, unseen if events else None)
+        model = model if events else with_novelty(model, training_set.samples, max_bytes)
+    model = preprocessing.with_false_triggers(model.noting(*notes, *start.notes), false_triggers)
     if not max_bytes:
         return model
     bits = start.bits if model.history.losses else {}
@@ -128,56 +158,14 @@ def train(
     return integers.source.read_from(integers)
 
 
-def _check_labels(part: Part | None, are_needed: bool) -> None:
-    if part and (part.y is not None or not are_needed):
-        return
-    raise InputError(
-        "its recordings have no labels: give a file or a folder for each class, a column of "
-        "labels, or --task anomaly"
-        if part and part.is_recordings
-        else "it has no labelled samples to train on"
+def _with_streams(model: Model, dataset: Dataset, validation: Part | None) -> Model:
+    kind = "held-out" if model.test and model.test.held_out else "test"
+    return model.with_data(
+        streams=preprocessing.streams_of(
+            model, dataset.test, f"{kind} recordings ({dataset.split})"
+        ),
+        validation=preprocessing.streams_of(model, validation, "set aside from training"),
     )
-
-
-def _continuing(
-    model: Model, dataset: Dataset, framing: Framing, needs_test: bool, seed: int
-) -> tuple[Start, Dataset]:
-    assert dataset.train
-    model = framing.for_initial(model, dataset.train)
-    if needs_test:
-        by_label = holdout.has_classes(model, dataset.train.y)
-        dataset = holdout.with_held_out(dataset, model.front, by_label, seed)
-    assert dataset.train
-    model = preprocessing.with_inferred_head(model, replace(dataset, test=None), needs_proof=False)
-    return framing.design.continuing(model, dataset.train), dataset
-
-
-def _new(
-    dataset: Dataset,
-    task: Task | None,
-    framing: Framing,
-    windows: Windows,
-    needs_test: bool,
-    seed: int,
-    rng: np.random.Generator,
-    notes: list[str],
-) -> tuple[list[Start], Dataset]:
-    """A start for each front end that suits the data, and the data with its test part."""
-    assert dataset.train
-    design, first = framing.design, None
-    goal = Goal.of(dataset.train.y, dataset.columns.targets, task, design.recipe)
-    if dataset.train.is_recordings:
-        if framing.frame or framing.pixels:
-            raise InputError("--frame and --pixels are for pictures, and these are recordings")
-        first = windows.fronts(dataset, False, notes)[0]
-    if needs_test:
-        dataset = holdout.with_held_out(dataset, first, goal.task != "regression", seed)
-    assert dataset.train
-    if first:
-        fronts = windows.as_chosen(first).fronts(dataset, design.needs_small_windows, notes)
-    else:
-        fronts = [framing.front(dataset.train, not goal.classes, notes)]
-    return design.starts(fronts, goal, rng), dataset
 
 
 def _with_numbers(model: Model, dataset: Dataset) -> Dataset:
@@ -204,7 +192,9 @@ def _test_samples(
     return with_outliers_marked(model, test, training_set.samples, notes)
 
 
-def _for_learning(model: Model, dataset: Dataset, seed: int, notes: list[str]) -> tuple[Part, Part]:
+def _for_learning(
+    model: Model, dataset: Dataset, seed: int, notes: list[str]
+) -> tuple[Part, Part | None]:
     """The part to learn from, and the one on which an anomaly's threshold is set."""
     assert dataset.train
     if not model.head.anomaly:
@@ -214,3 +204,12 @@ def _for_learning(model: Model, dataset: Dataset, seed: int, notes: list[str]) -
     if not (parts.train and parts.test):
         raise InputError("it has too few normal samples to both learn from and set a threshold on")
     return parts.train, parts.test
+
+
+def _labelled_anomalies(model: Model, dataset: Dataset) -> Samples | None:
+    """The windows of those that the training part has."""
+    part = dataset.train
+    if not (part and part.is_recordings and part.y is not None):
+        return None
+    is_odd = labels.anomalous(part.y)
+    return preprocessing.samples(model, part.take(is_odd), []) if is_odd.any() else None

@@ -3,7 +3,7 @@
 Each takes and gives flat rows in the user's units.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.transform import Rotation
 
 from fixedbp.frontends.front_end import FrontEnd
-from fixedbp.frontends.signals import LogMel, Spectrum
+from fixedbp.frontends.signals import LogMel, Spectrum, Trend
 from fixedbp.frontends.signals.spectra import DECIBELS
 from fixedbp.graph import Shape
 from fixedbp.numeric.arithmetic import Floats
@@ -33,10 +33,22 @@ def augmentation_for(front: FrontEnd, *, freely: bool = True) -> Augmentation | 
     if shape.height > 1:
         return None
     spreads = front.scaling.unit[: shape.channels]
+    if isinstance(front.signal, Trend):
+        return None
     if isinstance(front.signal, Spectrum):
         return _Spectra(shape, front.signal.channels, spreads)
-    names = front.columns.features
-    return _Readings(shape, spreads, _axes(names) if len(names) == shape.channels else [])
+    return of_readings(shape.width, spreads, front.columns.features)
+
+
+def of_readings(length: int, spreads: Floats, names: tuple[str, ...]) -> Augmentation:
+    axes = _axes(names) if len(names) == len(spreads) else []
+    return _Readings(Shape(1, length, len(spreads)), spreads, axes)
+
+
+def ripples(rng: np.random.Generator, sizes: Sequence[float], count: int, bands: int) -> Floats:
+    """Smooth curves over the bands, in decibels: cosines, from the flat one on, of these sizes."""
+    cosines = np.cos(np.outer(np.arange(len(sizes)), np.linspace(0, np.pi, bands)))
+    return np.asarray(rng.normal(0, sizes, (count, 1, len(sizes))) @ cosines)
 
 
 @dataclass(frozen=True)
@@ -124,8 +136,7 @@ class _Sounds:
                 0, 0.3, (count, 1)
             )
             levels = _read_at(levels.swapaxes(1, 2), pitches).swapaxes(1, 2)
-            ripples = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, bands)))
-            levels = _louder(levels, rng.normal(0, (6, 3, 2, 2), (count, 1, 4)) @ ripples)
+            levels = _louder(levels, ripples(rng, (6, 3, 2, 2), count, bands))
         peaks = levels.max(axis=(1, 2), keepdims=True)
         floors = peaks - rng.uniform(25, 100, peaks.shape).astype(np.float32) / DECIBELS
         noise = floors + 2 / DECIBELS * rng.standard_normal(levels.shape, np.float32)

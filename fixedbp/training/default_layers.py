@@ -15,6 +15,8 @@ CLASSIC = (64,), "sigmoid"
 _LONGEST_SIDE = 20
 _LONGEST_SEQUENCE = 256
 _SHORT_SEQUENCE = 48
+_WORDS = "conv48k5s2,depthwisek5,conv56k1,depthwisek5s2,conv56k1,depthwisek5,conv56k1"
+"""With no mean at its end, it knows the order of a word's sounds."""
 
 
 def dense(front: FrontEnd, goal: Goal) -> tuple[Sequence[int], str]:
@@ -25,7 +27,7 @@ def dense(front: FrontEnd, goal: Goal) -> tuple[Sequence[int], str]:
     return ((32, 32), "relu") if front.signal else CLASSIC
 
 
-def convolutional(front: FrontEnd) -> Blueprint:
+def convolutional(front: FrontEnd, goal: Goal) -> Blueprint:
     shape = input_shape(front)
     if shape.height > 1:
         halvings = _halvings(max(shape[:2]), _LONGEST_SIDE)
@@ -33,6 +35,8 @@ def convolutional(front: FrontEnd) -> Blueprint:
         return Blueprint.parse(stem + "conv16,conv24,pool2,conv40,conv32")
     is_sound = front.signal and front.signal.is_sound
     stem = "conv16k5s2," * _halvings(shape.width, _LONGEST_SEQUENCE)
+    if is_sound and goal.has_events:
+        return Blueprint.parse(stem + _WORDS)
     body = (
         "conv32k5s2,conv40k5s2,conv48k5" if is_sound else "conv16k5s2,conv24k5s2,conv32k5s2,conv32"
     )

@@ -12,6 +12,7 @@ from fixedbp import preprocessing
 from fixedbp.datasets import Part
 from fixedbp.errors import CheckError, InputError
 from fixedbp.frontends.front_end import FrontEnd
+from fixedbp.frontends.signals import Raw
 from fixedbp.graph import Network
 from fixedbp.models.head import Head
 from fixedbp.models.model import History, Model
@@ -110,6 +111,9 @@ class Design:
         starts, failures = [], []
         for front in fronts:
             try:
+                # Many a forecast is linear, and then holds beyond the levels that training saw.
+                if isinstance(front.signal, Raw) and goal.task == "regression" and self.is_open:
+                    starts.append(replace(self, hidden=())._new(front, goal, rng))
                 starts.append(self._new(front, goal, rng))
             except CheckError as error:
                 failures.append(error)
@@ -119,6 +123,7 @@ class Design:
 
     def _new(self, front: FrontEnd, goal: Goal, rng: np.random.Generator) -> Start:
         is_open = goal.task != "anomaly" and (front.preparation or len(front.shape) > 1)
+        is_open = is_open and not (front.signal and goal.task == "regression")
         is_binary = front.preparation and front.preparation.binary
         has_shape, are_recordings = bool(is_open and not is_binary), bool(is_open and front.signal)
         goal = replace(goal, outputs=goal.outputs or math.prod(front.shape))
@@ -170,10 +175,14 @@ class Design:
             replace(model, network=pruned), True, _rounded(pruned, bits), True, network, notes
         )
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the user has left the layers to us."""
+        is_stated = self.net or self.activation or self.hidden is not None
+        return not is_stated and self.recipe == "default"
+
     def _prefers_convolutions(self, has_shape: bool, are_recordings: bool) -> bool:
-        is_open = not (self.net or self.activation) and self.hidden is None
-        pays = are_recordings or (has_shape and bool(self.max_bytes))
-        return is_open and pays and self.recipe == "default"
+        return self.is_open and (are_recordings or (has_shape and bool(self.max_bytes)))
 
     def _dense(self, front: FrontEnd, goal: Goal, rng: np.random.Generator) -> Network:
         inputs, scale = math.prod(front.shape), 1.0
@@ -204,7 +213,7 @@ class Design:
         blueprint = (
             Blueprint.parse(self.net)
             if self.net and is_stated
-            else default_layers.convolutional(front)
+            else default_layers.convolutional(front, goal)
         )
         if not limit or self.is_recurrent:
             return blueprint, {}

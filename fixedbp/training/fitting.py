@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fixedbp.errors import InputError, needs_extra
+from fixedbp.graph import Network
 from fixedbp.models.model import History, Model
 from fixedbp.numeric.activations import SIGMOID
 from fixedbp.numeric.arithmetic import Floats
@@ -52,7 +53,7 @@ class Effort:
         method, model = RECIPES[self.recipe], data.model
         network = replace(model.network, nodes=tuple(map(trainable, model.network.nodes)))
         rate = method.sigmoid_rate if network.nodes[0].activation == SIGMOID else method.rate
-        epochs = method.epochs(count := len(data.samples))
+        epochs = method.epochs(count := len(data))
         if model.front.signal:
             epochs = min(epochs, _epochs(_STEPS_FOR_RECORDINGS, count, BATCH))
         run, is_open = method.run, self.recipe == "default" and not (self.rate or start.is_trained)
@@ -62,22 +63,23 @@ class Effort:
         job = self._job(data, epochs, BATCH, rate, rng)
         # Threads only slow matrices this small, and their number could change the last bits.
         with threadpool_limits(1):
-            history = self._history(run(dense_chain(network), job), job)
+            history = self._history(run(dense_chain(network), job), job, data, lambda: network)
         return Fitted(replace(model, network=network, history=history))
 
     def _in_pytorch(self, start: Start, data: TrainingSet, rng: np.random.Generator) -> Fitted:
         with needs_extra("train", "Training anything but --net dense"):
             from fixedbp.training.pytorch import Trainer
-        model, count = data.model, len(data.samples)
+        model, count = data.model, len(data)
         batch = BATCH if count > _LARGE_SET and not model.front.signal else BATCH // 2
         most = _MOST_MULTIPLIES / (batch * model.network.multiplies)
-        most = min(most, _STEPS_FOR_RECORDINGS) if model.front.signal else most
+        if model.front.signal and data.drawn is None:
+            most = min(most, _STEPS_FOR_RECORDINGS)
         epochs = _epochs(min(max(_EPOCHS * count / batch, _FEWEST_STEPS), most), count, batch)
         job = self._job(data, epochs, batch, _RATE_TO_CONTINUE if start.is_trained else _RATE, rng)
         trainer = Trainer(
             model.network, start.bits, batch, start.is_trained, start.teacher, start.chain
         )
-        history = self._history(trainer.run(job), job)
+        history = self._history(trainer.run(job), job, data, lambda: trainer.module.folded()[0])
         if not history.losses:
             return Fitted(model)
         network, steps = trainer.module.folded()
@@ -93,28 +95,37 @@ class Effort:
     ) -> TrainingJob:
         epochs = epochs if self.epochs is None else self.epochs
         if self.most_steps:
-            epochs = min(epochs, _epochs(self.most_steps, len(data.samples), batch))
+            epochs = min(epochs, _epochs(self.most_steps, len(data), batch))
         task = data.model.head.task
         assert task
         return TrainingJob(
             data.inputs,
             data.targets,
             "regression" if task == "anomaly" else task,
-            data.samples.y if task == "classification" else None,
+            data.y if task == "classification" else None,
             epochs,
             self.rate or rate,
             self.momentum,
             RECIPES[self.recipe].threshold if self.threshold is None else self.threshold,
             rng,
+            is_balanced=data.drawn is None,
         )
 
     @np.errstate(all="ignore")
-    def _history(self, epochs: Iterator[float], job: TrainingJob) -> History:
+    def _history(
+        self,
+        epochs: Iterator[float],
+        job: TrainingJob,
+        data: TrainingSet,
+        trained: Callable[[], Network],
+    ) -> History:
         losses = []
         for loss in epochs:
             if not math.isfinite(loss):
                 raise InputError(f"training diverged: try a --rate below {job.rate:g}")
             losses.append(loss)
+            if data.review:
+                data.review(trained())
             if self.on_epoch:
                 self.on_epoch(len(losses), job.epochs, loss)
             if loss < job.threshold:

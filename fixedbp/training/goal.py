@@ -21,6 +21,7 @@ class Goal:
     classes: tuple[str, ...] | None
     outputs: int
     """0 for as many as the inputs."""
+    has_events: bool = False
 
     @classmethod
     def of(

@@ -12,6 +12,7 @@ from fixedbp.graph import Node, Weighted
 from fixedbp.models.head import Task
 from fixedbp.numeric.activations import NONE, SIGMOID, Activation
 from fixedbp.numeric.arithmetic import Floats, Ints
+from fixedbp.preprocessing.windows import in_turns
 from fixedbp.training.backprop import (
     Dense,
     Loss,
@@ -47,12 +48,14 @@ class TrainingJob:
     threshold: float
     """Training stops when the loss falls under it."""
     rng: np.random.Generator
+    is_balanced: bool = True
+    """Whether rare classes count for more."""
 
     @property
     def weights(self) -> Floats:
         """How much each sample's class, or each of its labels, counts."""
         columns = self.targets.T if self.classes is None else self.classes[None]
-        return np.stack(list(map(_balancing, columns)), axis=1)
+        return np.stack([_balancing(each * self.is_balanced) for each in columns], axis=1)
 
 
 @dataclass(frozen=True)
@@ -116,19 +119,12 @@ def _start_momentum(
 
 def _run_momentum(layers: list[Dense], job: TrainingJob) -> Iterator[float]:
     """One update for each sample, the classes interleaved; each move carries part of the last."""
-    rows = _interleaved(job.classes) if job.classes is not None else None
+    rows = in_turns(job.classes) if job.classes is not None else None
     rows = job.rng.permutation(len(job.targets)) if rows is None else rows
     x, targets = job.inputs(rows).astype(np.float64), job.targets[rows]
     descent = MomentumDescent(layers, job.rate, job.momentum)
     for _ in range(job.epochs):
         yield descent.learn(x, targets, squared_error)
-
-
-def _interleaved(classes: Ints) -> Ints:
-    """The first sample of each class, then the second of each, and so on."""
-    by_class = np.argsort(classes, kind="stable")
-    rank = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
-    return by_class[np.argsort(rank, kind="stable")]
 
 
 def _start_default(

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fixedbp import preprocessing
 from fixedbp.datasets import Part
 from fixedbp.frontends.pictures import Grey
 from fixedbp.frontends.pictures.frame import SIZE, frame
 from fixedbp.frontends.pictures.preparation import character
+from fixedbp.graph import Network
 from fixedbp.models.evaluation import answers_to
 from fixedbp.models.model import Model
 from fixedbp.models.samples import Samples
@@ -30,7 +32,18 @@ class TrainingSet:
     """The model has the scalings that suit the samples."""
     samples: Samples
     inputs: Callable[[Ints], Floats]
-    """The network's inputs for these rows of the samples."""
+    """The network's inputs for these rows of an epoch."""
+    drawn: Ints | None = None
+    """The class of each row, if inputs are drawn anew. Otherwise the rows are the samples'."""
+    review: Callable[[Network], None] | None = None
+    """It gets the network after each epoch."""
+
+    def __len__(self) -> int:
+        return len(self.samples if self.drawn is None else self.drawn)
+
+    @property
+    def y(self) -> NDArray[Any] | None:
+        return self.samples.y if self.drawn is None else self.drawn
 
     @classmethod
     def of(
@@ -61,7 +74,7 @@ class TrainingSet:
     @property
     def targets(self) -> Floats:
         """The array has no columns if the samples have no labels."""
-        model, y = self.model, self.samples.y
+        model, y = self.model, self.y
         if model.head.anomaly:
             return model.head.scaling.to_network(self.samples.x).astype(np.float32)
         if y is None:

@@ -34,12 +34,13 @@ def chosen(
     )
     may_augment &= bool(signal or first.needs_pytorch)
     assert dataset.train
-    can_tell = model.classes and dataset.train.y is not None and effort.epochs != 0
+    can_tell = not model.head.anomaly and effort.epochs != 0
+    can_tell &= dataset.train.y is not None or not model.classes
     if not can_tell or (len(starts) == 1 and not may_augment):
         # No labels tell how well anomalies are found, but only a spectrum ignores their phase.
         return starts[-1 if model.head.anomaly else 0], False
     # The split comes first: in a random subset, it could not see which windows overlap.
-    parts = with_held_out(replace(dataset, test=None), model.front, True, seed)
+    parts = with_held_out(replace(dataset, test=None), model.front, bool(model.classes), seed)
     if not (parts.train and parts.test):
         return first, may_augment
     share = _MOST_SAMPLES / len(dataset.train)
@@ -47,19 +48,22 @@ def chosen(
     short = replace(effort, most_steps=_STEPS, on_epoch=None, threshold=0.0)
 
     def accuracies(start: Start) -> tuple[float, float]:
-        """The accuracy with augmentation, and without if that could be better."""
+        """The accuracy with augmentation, and without if that could be better.
+
+        A regression's is its RMSE's negative logarithm, so 0.01 is a hundredth there too.
+        """
         assert parts.train and parts.test
         rng = np.random.default_rng(seed)
         training_set = TrainingSet.of(start, parts.train, effort.recipe, rng, [])
         validation = preprocessing.samples(training_set.model, parts.test, [])
 
         def accuracy(freely: bool) -> float:
-            return score(
-                short.fit(start, training_set.augmented(rng, freely), rng).model, validation
-            )
+            fitted = short.fit(start, training_set.augmented(rng, freely), rng)
+            result = score(fitted.model, validation)
+            return result if model.classes else -math.log(result + 1e-300)
 
-        augmented = accuracy(True) if may_augment else -1
-        return augmented, -1 if augmented >= 1 - _WORTH_NO_AUGMENTATION else accuracy(False)
+        augmented = accuracy(True) if may_augment else -np.inf
+        return augmented, -np.inf if augmented >= 1 - _WORTH_NO_AUGMENTATION else accuracy(False)
 
     results = np.array([accuracies(start) for start in starts])
     handicaps = np.add.outer(
@@ -68,9 +72,10 @@ def chosen(
     place, is_plain = divmod(int(np.argmax(results - handicaps)), 2)
     data = f"validation data from the training part ({parts.split})"
     if len(starts) > 1:
-        kinds = [start.model.front.signal.kind for start in starts if start.model.front.signal]
+        kinds = list(map(_kind, starts))
         best = results[np.arange(len(starts)), (results - handicaps).argmax(axis=1)]
-        scores = " and ".join(f"{kind} {a:.1%}" for kind, a in zip(kinds, best, strict=True))
+        figures = [f"{a:.1%}" if model.classes else f"an RMSE of {math.exp(-a):.4g}" for a in best]
+        scores = " and ".join(map(" ".join, zip(kinds, figures, strict=True)))
         notes.append(f"Chose --features {kinds[place]}: on {data}, trials gave {scores}.")
     if may_augment and is_plain:
         notes.append(
@@ -78,6 +83,11 @@ def chosen(
             f"{results[place, 1]:.1%} without augmentation and {results[place, 0]:.1%} with it."
         )
     return starts[place], not is_plain
+
+
+def _kind(start: Start) -> str:
+    assert start.model.front.signal
+    return start.model.front.signal.kind + " --hidden none" * (len(start.model.network.nodes) == 1)
 
 
 def _some(part: Part, share: float, seed: int) -> Part:

@@ -1,20 +1,24 @@
 """What the user asks of the windows of recordings."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from fixedbp import preprocessing
 from fixedbp.datasets import Dataset, Part
+from fixedbp.datasets.tables import names
 from fixedbp.errors import InputError
 from fixedbp.frontends.front_end import FrontEnd
-from fixedbp.frontends.signals import Raw, Signal, Spectrum
+from fixedbp.frontends.signals import LogMel, Raw, Signal, Spectrum, Trend
 from fixedbp.preprocessing.signals import Features
+from fixedbp.training.goal import Goal
 
 SMALL_BUDGET = 5000
 _SMALL_WINDOW = 256
 """Values. A chip with flash for only a small budget has little RAM, and holds a window twice."""
 _FEWEST_FRAMES = 16
-_FEWEST_BANDS = 8
+_FEWEST_BANDS, _BANDS_FOR_WORDS = 8, 32
 _DENSEST = 4
 _MOST_VALUES = 24_000_000
 
@@ -24,6 +28,9 @@ class Windows:
     window: int | None
     stride: int | None
     features: Features | None
+    horizon: int | None = None
+    forecast: tuple[int, ...] = ()
+    """The channels, once the data shows them."""
 
     @property
     def as_recordings(self) -> bool | None:
@@ -37,20 +44,60 @@ class Windows:
         assert dataset.train
         if self.as_recordings and not dataset.train.is_recordings:
             raise InputError(
-                "--window, --stride and --features are for recordings, and these are not"
+                "--window, --stride, --features and --horizon are for recordings, and these are not"
             )
         if initial and (signal := initial.signal):
             pairs = (self.window, signal.window), (self.stride, signal.stride)
-            kind = "raw" if signal.kind == "raw" else "spectrum"
-            if any(asked not in (None, has) for asked, has in (*pairs, (self.features, kind))):
-                raise InputError("--window, --stride or --features differs from the --init model's")
+            kind = "spectrum" if signal.is_sound else signal.kind
+            others = (self.features, kind), (self.horizon, signal.horizon)
+            if any(asked not in (None, has) for asked, has in (*pairs, *others)):
+                raise InputError(
+                    "--window, --stride, --features or --horizon differs from the --init model's"
+                )
 
-    def fronts(self, dataset: Dataset, are_small: bool, notes: list[str]) -> list[FrontEnd]:
-        fronts, said = preprocessing.fronts_for(dataset, self.window, self.stride, self.features)
+    def forecasting(self, dataset: Dataset, targets: Sequence[str]) -> tuple[Self, Dataset]:
+        """The channels that are named as targets, or else all, are those of a forecast."""
+        columns = dataset.columns
+        if not self.horizon or dataset.for_testing.x[0].is_sound:
+            return self, dataset
+        if self.horizon < 0:
+            raise InputError("--horizon counts readings, from 0")
+        count = len(columns.feature_decimals)
+        header = list(columns.features or [""] * count)
+        places = [
+            n for n in range(count + len(columns.left_out)) if n not in columns.left_out_places
+        ]
+        for place, name in zip(columns.left_out_places, columns.left_out, strict=True):
+            header.insert(place, name)
+        named = [n for each in targets for n in names.stated(each, header, len(header))]
+        if unused := [n for n in named if n not in places]:
+            raise InputError(
+                f"a forecast is of a channel, and {header[unused[0]]} was left out of those: "
+                "--keep-column makes it one"
+            )
+        forecast = tuple(dict.fromkeys(map(places.index, named or places)))
+        columns = replace(
+            columns,
+            targets=tuple(columns.features[n] for n in forecast if columns.features),
+            target_decimals=tuple(columns.feature_decimals[n] for n in forecast),
+        )
+        return replace(self, forecast=forecast), replace(dataset, columns=columns)
+
+    def fronts(
+        self, dataset: Dataset, goal: Goal, are_small: bool, notes: list[str]
+    ) -> list[FrontEnd]:
+        asked = self.window, self.stride, self.features
+        is_regression = goal.task == "regression"
+        fronts, said = preprocessing.fronts_for(dataset, *asked, for_regression=is_regression)
         notes += said
-        if are_small:
-            return [preprocessing.front_of(_smaller(f.signal), dataset) for f in fronts if f.signal]
-        return fronts
+
+        def suited(signal: Signal) -> Signal:
+            signal = replace(signal, horizon=self.horizon or 0, forecast=self.forecast)
+            if goal.has_events and isinstance(signal, LogMel):
+                return signal.with_bands(_BANDS_FOR_WORDS)
+            return _smaller(signal) if are_small else signal
+
+        return [preprocessing.front_of(suited(f.signal), dataset) for f in fronts if f.signal]
 
     def as_chosen(self, front: FrontEnd) -> "Windows":
         """These options, with the window that was chosen."""
@@ -78,5 +125,8 @@ def with_more_windows(front: FrontEnd, part: Part) -> FrontEnd:
         return front
     values = sum(signal.count(each.length) for each in part.x) * math.prod(signal.shape)
     times = max(1, min(_DENSEST, _MOST_VALUES // values))
+    if isinstance(signal, Trend):
+        stride = -(-signal.stride // times)
+        return replace(front, signal=replace(signal, stride=stride, hop=stride))
     hops = -(-signal.stride // (signal.hop * times))
     return replace(front, signal=replace(signal, stride=hops * signal.hop))

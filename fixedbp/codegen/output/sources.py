@@ -18,6 +18,7 @@ from fixedbp.codegen.output.samples import Example, SelfTest
 from fixedbp.codegen.output.score import ScorePlan
 from fixedbp.codegen.output.stream import StreamPlan
 from fixedbp.codegen.output.units import UnitsPlan
+from fixedbp.codegen.plan.columns import stack_of_both
 from fixedbp.codegen.plan.deadline import most_instructions
 from fixedbp.codegen.plan.head import HeadPlan
 from fixedbp.codegen.plan.interface import Interface
@@ -43,6 +44,8 @@ class Sources:
                 "for its stream",
                 "train with a shorter --window or a small --max-bytes",
             )
+        self._columns = self.stream.columns if self.stream else None
+        self.stack = stack_of_both(plan, self._columns)
         comparison = Comparison.on_model_data(model)
         self._context: dict[str, Any] = {
             "plan": plan,
@@ -56,7 +59,7 @@ class Sources:
             "bound_statement": bound_statement(model),
             "has_prepare": plan.callers.prepare,
             "camera": CameraPlan.of(model),
-            "stack": plan.stack,
+            "stack": self.stack,
             "most_instructions": plan.target.architecture and most_instructions(plan),
             "flags": (plan.level, *FLAGS),
             "selftest": SelfTest.of(model),
@@ -103,7 +106,7 @@ class Sources:
             max_ram=plan.max_ram,
             chip=plan.target.chip.name if plan.target.chip else None,
             format=self._format,
-            stack_bytes=plan.stack.bytes,
+            stack_bytes=self.stack.bytes,
         )
 
     def library(self) -> dict[str, str]:
@@ -134,5 +137,5 @@ class Sources:
         return {self.name + end: text for end, text in texts.items()}
 
     def render(self, template: str, **more: Any) -> str:
-        own = self.plan if template == "model.c" else None
+        own = {"model.c": self.plan, "model_stream.c": self._columns}.get(template)
         return render(f"output/{template}", self.plan.target, own, **self._context, **more)

@@ -9,7 +9,9 @@ import numpy as np
 
 from fixedbp.codegen.asm.builder import Builder
 from fixedbp.codegen.kernels.helium import spectrum as helium
+from fixedbp.codegen.output.novelty import NoveltyPlan
 from fixedbp.codegen.output.units import ConversionPlan
+from fixedbp.codegen.plan.columns import columns_plan
 from fixedbp.codegen.plan.interface import Interface
 from fixedbp.codegen.plan.network import Plan
 from fixedbp.codegen.shared.c_types import INT16, Array, CType
@@ -18,7 +20,7 @@ from fixedbp.frontends.signals import (
     Micro,
     Raw,
     Signal,
-    Spectrum,
+    Trend,
     events,
     filterbank,
     mel,
@@ -26,8 +28,10 @@ from fixedbp.frontends.signals import (
     spectra,
 )
 from fixedbp.frontends.signals.fft import TWIDDLE_BITS, Fft
+from fixedbp.frontends.signals.sampled import Sampled
 from fixedbp.models.listener import Listener
 from fixedbp.models.model import QuantizedModel
+from fixedbp.models.novelty import Summary
 from fixedbp.numeric.arithmetic import Ints
 
 _MOST_PERIOD_ERROR = 1e-4
@@ -98,6 +102,8 @@ class StreamPlan:
     points_in_stream: bool = False
     counts_zeros: bool = False
     has_vectors: bool = False
+    columns: Plan | None = None
+    """The network that its listener runs, if that is not the whole one."""
     spectra, filterbank, mel, micro = spectra, filterbank, mel, micro
 
     @classmethod
@@ -107,13 +113,31 @@ class StreamPlan:
         target = plan.target
         saves_flash = plan.optimize == "size" or target.architecture == "avr"
         points_in_stream = not target.stack_holds(signal.fft_bytes)
-        has_vectors = "helium" in target.families and not (saves_flash or isinstance(signal, Raw))
+        has_vectors = "helium" in target.families and not (
+            saves_flash or isinstance(signal, Raw | Trend)
+        )
         traits = saves_flash, points_in_stream, target.counts_zeros, has_vectors
-        return cls(plan.model, signal, *traits)
+        return cls(plan.model, signal, *traits, columns_plan(plan))
 
     @cached_property
     def listener(self) -> Listener | None:
         return Listener.of(self.model)
+
+    @cached_property
+    def novelty(self) -> NoveltyPlan | None:
+        if not (novelty := self.model.source.head.novelty):
+            return None
+        return NoveltyPlan(novelty, Summary(self.signal, self.model.network.input_format))
+
+    @property
+    def columns_interface(self) -> Interface:
+        assert self.columns
+        return Interface.of(self.columns.model.network)
+
+    @property
+    def first_columns(self) -> int:
+        """How many of the first window's values its first step takes, so that its last is whole."""
+        return (self.model.source.inputs - 1) % self.columns_interface.input_length + 1
 
     @cached_property
     def coding(self) -> ConversionPlan:
@@ -121,13 +145,13 @@ class StreamPlan:
 
     @cached_property
     def sampling(self) -> ConversionPlan | None:
-        if not isinstance(self.signal, Spectrum):
+        if not isinstance(self.signal, Sampled):
             return None
         return ConversionPlan("sample", self.signal.sampling, ())
 
     @property
     def fft(self) -> FftPlan | None:
-        if isinstance(self.signal, Raw):
+        if isinstance(self.signal, Raw | Trend):
             return None
         if isinstance(self.signal, Micro):
             return MicroFftPlan(micro.FFT, self.saves_flash, self.points_in_stream)
@@ -135,7 +159,7 @@ class StreamPlan:
 
     @property
     def vector_fft(self) -> helium.VectorFft | None:
-        if not self.has_vectors or isinstance(self.signal, Raw | Micro):
+        if not self.has_vectors or isinstance(self.signal, Raw | Trend | Micro):
             return None
         return helium.VectorFft(self.signal.fft)
 
@@ -157,7 +181,7 @@ class StreamPlan:
     def arrays(self) -> dict[str, Array]:
         """The tables of what follows the FFT."""
         signal = self.signal
-        assert not isinstance(signal, Raw)
+        assert not isinstance(signal, Raw | Trend)
         if isinstance(signal, spectra.Bands):
             values = {
                 "corners": np.array(signal.corners[1:]),

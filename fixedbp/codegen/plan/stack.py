@@ -32,6 +32,7 @@ _CONVERSION_FRAMES = 256
 _PREPARE_BYTES, _SMALL_PREPARE_BYTES = 1920, 1400  # for any picture; where RAM is small
 _CAMERA_BYTES = 576  # model_prepare_frame, with the taps of a strip
 _STREAM_FRAMES, _LISTENER_FRAMES = 384, 96
+_STATISTIC_BYTES = 6  # of a window, and its offset from a class
 _LEARNING_FRAMES = 384
 _NEURON_BYTES = 14  # while it learns: its accumulator, output and delta
 
@@ -130,6 +131,8 @@ class Callers:
         if signal:
             points = self.fft_bytes * self.target.stack_holds(self.fft_bytes)
             needs.append(points + signal.row_bytes + _STREAM_FRAMES + _LISTENER_FRAMES)
+        if novelty := self.model.source.head.novelty:
+            needs.append(_STATISTIC_BYTES * len(novelty.gains) + _STREAM_FRAMES + _LISTENER_FRAMES)
         return max(needs)
 
     @property

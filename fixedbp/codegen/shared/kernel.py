@@ -88,7 +88,8 @@ class Kernel:
     @cached_property
     def definitions(self) -> list[Definition]:
         """All that its function needs, in order. A classifier's interface requantizes for it."""
-        is_plain = not self.spec.suffix if self.spec.gives_accumulators else not self.fuses
+        is_for_interface = self.spec.has_interface and not self.spec.suffix
+        is_plain = is_for_interface if self.spec.gives_accumulators else not self.fuses
         return with_needs([*self.driver.microkernels, *[self.spec.requantize] * is_plain])
 
     @property

@@ -71,6 +71,8 @@ class LayerSpec(Generic[L_co]):
     """How often an inference runs it."""
     is_streamed: bool = False
     """Whether the model keeps state, and so runs without pause."""
+    has_interface: bool = True
+    """Whether a function requantizes the accumulators that it gives."""
     shares_weights: bool = False
     """Whether another layer has the same, so that they should be an array of their own."""
 

@@ -1,5 +1,6 @@
 """Sensor logs and sound: one file, a file for each class, or a folder for each class."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from fixedbp.datasets.dataset import Dataset, Part
 from fixedbp.datasets.exports import sensors
 from fixedbp.datasets.options import ReadOptions
 from fixedbp.datasets.recording import Recording
-from fixedbp.datasets.recordings import checks, evidence, logs, sources
+from fixedbp.datasets.recordings import checks, evidence, logs, roles, sources
 from fixedbp.datasets.recordings.logs import Stretch
 from fixedbp.datasets.tables.cells import Cells
 from fixedbp.datasets.tree import DataFile, Tree
@@ -30,7 +31,8 @@ def load_file(file: DataFile, options: ReadOptions) -> Dataset:
 
     if isinstance(source, Recording) or options.as_recordings or file.name.endswith(".json"):
         return as_recordings()
-    if options.as_recordings is None and not options.target_columns and evidence.may_be_log(source):
+    is_open = options.as_recordings is None and not options.target_columns
+    if is_open and options.task != "regression" and evidence.may_be_log(source):
         with suppress(InputError):
             log = as_recordings("Took the rows as recordings; --window 1 takes each as a sample.")
             if evidence.is_log(source, log.for_testing, options.task != "anomaly"):
@@ -50,10 +52,8 @@ class _Reader:
     """The training logs determine the channels, and the others are matched to them."""
 
     def __init__(self, options: ReadOptions, notes: list[str], skipped: list[str]) -> None:
-        if options.task in ("regression", "multilabel"):
-            raise InputError(
-                f"--task {options.task} is not for recordings, whose labels are classes"
-            )
+        if options.task == "multilabel":
+            raise InputError("--task multilabel is not for recordings, which have one label each")
         self.options, self.notes, self.skipped, self.gaps = options, notes, skipped, 0
         self.classes = set[str]()
 
@@ -92,12 +92,15 @@ class _Reader:
     ) -> Part:
         """The class is from a list of labels, a column, the folder, or the file's name."""
         options = self.options
-        named = folders or tree.labels_in_names(files, options, self.classes)
-        has_labels = bool(folders) or any(file.label or file.spans for file in files)
-        needs_labels = options.inputs is None and options.task != "anomaly" and not has_labels
         cells = {
             f.name: each for f, each in zip(files, found, strict=True) if isinstance(each, Cells)
         }
+        if cells and not options.task and _is_regression(cells.values(), options):
+            options = replace(options, task="regression")
+        named = folders or tree.labels_in_names(files, options, self.classes)
+        has_labels = bool(folders) or any(file.label or file.spans for file in files)
+        needs_labels = options.inputs is None and not has_labels
+        needs_labels &= options.task not in ("anomaly", "regression")
         by_file = [[Stretch(each)] for each in found if isinstance(each, Recording)]
         if cells and by_file:
             raise InputError("it holds both sound and sensor logs")
@@ -117,9 +120,17 @@ class _Reader:
         )
         return Part(
             np.concatenate([each.values for each in x]) if are_rows else np.array(x),
-            None if None in y else np.array(y),
+            None if None in y or (cells and options.task == "regression") else np.array(y),
             groups=None if None in groups else np.array(groups),
         )
+
+
+def _is_regression(tables: Iterable[Cells], options: ReadOptions) -> bool:
+    if options.model and options.model.head.task:
+        return options.model.head.task == "regression"
+    with suppress(InputError):  # Reading the logs then names the one that lacks a column.
+        return roles.are_quantities(tables, options)
+    return False
 
 
 def _labelled(

@@ -46,7 +46,8 @@ def read(
             good = _good_rows(survey, channels, options)
         cells, values = survey.cells, survey.cells.numbers[:, channels]
         reasons = {n: why for n, why in survey.reasons.items() if n not in channels}
-        table = Roles(channels, [] if survey.label is None else [survey.label], reasons)
+        table = Roles(channels, survey.targets if survey.label is None else [survey.label], reasons)
+        targets = cells.numbers[:, survey.targets].astype(np.float64) if survey.targets else None
         said = samples.notes_on(
             cells, replace(table, reasons={}) if known.feature_decimals else table, good
         )
@@ -54,17 +55,13 @@ def read(
             f"{name}: {note}" if note.startswith(("Passed", "Dropped")) else note for note in said
         ]
         if is_new:
-            record = samples.record(
-                cells, table, {}, channels, values if good.all() else values[good], None
-            )
-            decimals = np.maximum(known.feature_decimals or 0, record.feature_decimals).tolist()
-            known = replace(
-                known if known.feature_decimals else record, feature_decimals=tuple(decimals)
-            )
+            rows = slice(None) if good.all() else good
+            y = None if targets is None else targets[rows]
+            known = _finest(known, samples.record(cells, table, {}, channels, values[rows], y))
         starts, fit, guess = _timing(survey, reasons, options)
         if guess:
             guesses[guess].append(name)
-        whole = Recording(name, values, fit.rate, rate_error=fit.error)
+        whole = Recording(name, values, fit.rate, rate_error=fit.error, targets=targets)
         found.append(_stretches(whole, survey, starts, fit, good))
     for guess, files in guesses.items():
         where = f" in {labels.listing(files, 3)}" * (len(files) < len(tables))
@@ -72,9 +69,24 @@ def read(
     return found, known
 
 
+def _finest(known: Columns, found: Columns) -> Columns:
+    """The first log's columns, with the most decimals that any log has."""
+    features, targets = (
+        tuple(map(max, zip(old or new, new or old, strict=True)))
+        for old, new in (
+            (known.feature_decimals, found.feature_decimals),
+            (known.target_decimals, found.target_decimals),
+        )
+    )
+    first = known if known.feature_decimals else found
+    return replace(first, feature_decimals=features, target_decimals=targets)
+
+
 def _good_rows(survey: Survey, channels: list[int], options: ReadOptions) -> Mask:
     cells, label = survey.cells, survey.label
     found = [*faults.in_numbers(cells, channels), *faults.in_groups(cells, survey.stated.group)]
+    if survey.targets and options.needs_targets:
+        found += faults.in_numbers(cells, survey.targets)
     if label is not None and options.needs_targets:
         is_worded = cells.has_word_labels(label)
         found += (

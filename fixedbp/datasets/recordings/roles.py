@@ -1,5 +1,6 @@
 """What each column of a log is for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +19,7 @@ RISES, MARKS = "a clock or a counter", "which recording it is"
 CONSTANT = "constant within each window"
 
 _SHORTEST_LABEL, _SHORTEST_RECORDING = 4, 32
+_MOST_BRIEF_LABELS = 10
 _DRIFT = 0.9
 """The rank correlation with time."""
 
@@ -31,15 +33,19 @@ class Survey:
     label: int | None
     reasons: dict[int, str]
     """Why some of the columns are no channels here."""
+    targets: list[int]
+    """A regression's."""
 
     @classmethod
     def of(cls, cells: Cells, options: ReadOptions, *, needs_label: bool) -> Self:
         stated, reasons, live = Stated.of(cells, options), {}, []
-        label = _label(cells, stated, options, needs_label)
+        is_regression = options.task == "regression"
+        label = None if is_regression else _label(cells, stated, options, needs_label)
+        targets = _targets(cells, stated, options.columns) if is_regression else []
         starts = cells.follows("empty", "header")
         for column in stated.group if label is None else [label, *stated.group]:
             starts |= cells.changes(column)
-        for column in (n for n in stated.free if n != label and n not in stated.kept):
+        for column in (n for n in stated.free if n not in (label, *targets, *stated.kept)):
             if reason := _no_channel(cells, column, np.cumsum(starts)):
                 reasons[column] = reason
                 starts |= reason == MARKS and cells.changes(column)
@@ -47,11 +53,11 @@ class Survey:
                 live.append(column)
         if len(drifting := [n for n in live if _drifts(cells, n, label)]) < len(live):
             reasons |= dict.fromkeys(drifting, "drifts with time")
-        return cls(cells, stated, label, reasons)
+        return cls(cells, stated, label, reasons, targets)
 
     @property
     def candidates(self) -> list[int]:
-        return [column for column in self.stated.free if column != self.label]
+        return [column for column in self.stated.free if column not in (self.label, *self.targets)]
 
     def channels(self, known: Columns) -> list[int]:
         """A model's channels: by name, by the places they had, or as the values show."""
@@ -88,6 +94,25 @@ def is_steady(cells: Cells, column: int, rows: int = _SHORTEST_LABEL) -> bool:
     return bool(rows * cells.changes(column).sum() < len(cells))
 
 
+def are_quantities(tables: Iterable[Cells], options: ReadOptions) -> bool:
+    """Whether the stated targets have too many values, and change too often, to be labels."""
+    named = [(cells, n) for cells in tables for n in Stated.of(cells, options).targets]
+    if not named or any(cells.kinds[n] != "numbers" for cells, n in named):
+        return False
+    values = np.unique(np.concatenate([cells.numbers[:, n] for cells, n in named]))
+    return len(values) > _MOST_BRIEF_LABELS and not all(is_steady(*each) for each in named)
+
+
+def _targets(cells: Cells, stated: Stated, known: Columns) -> list[int]:
+    """As stated, or the model's: by name, or by the places they had."""
+    if stated.targets or not known.target_places:
+        return stated.targets
+    if (header := cells.sheet.header) and known.targets:
+        return names.find(known.targets, header) * names.has_all(known.targets, header)
+    layouts = matching.as_trained(cells, stated, known, len(known.feature_decimals))
+    return next((each.targets for each in layouts), [])
+
+
 def _label(cells: Cells, stated: Stated, options: ReadOptions, is_needed: bool) -> int | None:
     """The column that is named as one, or else the only one that keeps to a few values for long."""
     header, known = cells.sheet.header, options.columns
@@ -95,7 +120,8 @@ def _label(cells: Cells, stated: Stated, options: ReadOptions, is_needed: bool) 
     if len(named) > 1 or (named and not is_steady(cells, named[0])):
         raise InputError(
             f"{labels.listing(map(cells.sheet.name, named))} must be one column that lasts for "
-            "whole windows, to label them: if each row is a sample, leave out --window"
+            "whole windows, to label them: if each row is a sample, leave out --window, and for a "
+            "quantity give --task regression"
         )
     taken = {*stated.kept, *names.find(known.features, header)}
     free = [n for n in stated.free if n not in taken and not counters.evident(cells, n)]

@@ -30,6 +30,8 @@ class EventRule:
     """After its event, a class must score under the threshold in so many windows."""
     background: tuple[int, ...] = ()
     """The classes that are never an event."""
+    has_pauses: bool = False
+    """Whether a recording's class is that of the events in it, and not of each of its windows."""
 
     def __post_init__(self) -> None:
         """A model file may have been edited."""
@@ -38,24 +40,27 @@ class EventRule:
         if not 1 <= self.windows <= _MOST_WINDOWS:
             raise InputError(f"scores are averaged over 1 to {_MOST_WINDOWS} windows")
 
-    def events(self, scores: Ints, *, has_state: bool) -> Iterator[int]:
+    def events(self, scores: Ints, *, has_state: bool) -> Ints:
         """For each window of a stream, its event. The highest mean wins, and the first of equals.
 
         The first means are of the windows so far. But a network with state has then heard
         little, so it gets scores of 0 for those before the start.
         """
         totals = np.pad(scores, ((self.windows, 0), (0, 0))).cumsum(axis=0)
-        sums, waits = totals[self.windows :] - totals[: -self.windows], 0 * totals[0]
+        sums = totals[self.windows :] - totals[: -self.windows]
+        counts = np.minimum(
+            np.arange(len(scores)) + (self.windows if has_state else 1), self.windows
+        )
+        sums *= sums > self.threshold * counts[:, None]
         sums[:, list(self.background)] = 0
-        for number, (latest, own) in enumerate(zip(scores, sums, strict=True), 1):
-            count = self.windows if has_state else min(number, self.windows)
-            ready = own * (waits == 0)
-            waits -= (waits > 0) & (latest < self.threshold)
-            if ready[best := int(ready.argmax())] > self.threshold * count:
-                waits[best] = self.hold_off
-                yield best
-            else:
-                yield NOTHING_NEW
+        # Before each window, how many scored under the threshold; and how many a class waits for.
+        lows = np.pad(scores < self.threshold, ((1, 0), (0, 0))).cumsum(axis=0)
+        events, awaited = np.full(len(scores), NOTHING_NEW), 0 * lows[0]
+        for number in np.flatnonzero(sums.any(axis=1)):
+            if (ready := sums[number] * (lows[number] >= awaited)).any():
+                events[number] = best = ready.argmax()
+                awaited[best] = lows[number + 1, best] + self.hold_off
+        return events
 
 
 def patience(signal: Windowing) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fixedbp.errors import InputError
-from fixedbp.frontends.signals.spectra import SAMPLE
+from fixedbp.frontends.signals.sampled import SAMPLE
 from fixedbp.frontends.signals.windowing import Windowing
 from fixedbp.numeric.arithmetic import Ints, saturate
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fixedbp.errors import InputError
 from fixedbp.frontends.signals import fft, filterbank
 from fixedbp.frontends.signals.filterbank import Filterbank, Triangles, bit_length
-from fixedbp.frontends.signals.spectra import SAMPLE
+from fixedbp.frontends.signals.sampled import SAMPLE
 from fixedbp.numeric.arithmetic import Floats, Ints, round_half_up, round_shift, saturate
 
 LEVEL_BITS = 8

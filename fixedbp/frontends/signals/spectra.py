@@ -8,14 +8,11 @@ from typing import Literal, Self
 import numpy as np
 
 from fixedbp.errors import InputError
-from fixedbp.frontends.conversion import Conversion
 from fixedbp.frontends.signals.fft import SHORTEST, Fft
+from fixedbp.frontends.signals.sampled import SAMPLE, SAMPLES_AT_A_TIME, Sampled
 from fixedbp.frontends.signals.windowing import Windowing
 from fixedbp.numeric.arithmetic import Floats, Ints, round_shift, saturate
-from fixedbp.numeric.formats import Format
-from fixedbp.numeric.scaling import Scaling
 
-SAMPLE = Format.q(16, 0)
 SHARE_BITS = 4
 MANTISSA_BITS = 5
 STEPS = 16
@@ -28,8 +25,6 @@ LOGARITHMS = np.round(
     STEPS * np.log2(1 + (np.arange(1 << MANTISSA_BITS) + 0.5) / (1 << MANTISSA_BITS))
 ).astype(np.int64)
 
-_SAMPLES_AT_A_TIME = 1 << 15
-
 
 @dataclass(frozen=True, kw_only=True)
 class Bands(Windowing):
@@ -40,7 +35,7 @@ class Bands(Windowing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_frame = SHORTEST <= self.frame <= _SAMPLES_AT_A_TIME and self.frame.bit_count() == 1
+        is_frame = SHORTEST <= self.frame <= SAMPLES_AT_A_TIME and self.frame.bit_count() == 1
         edges = (-1, *self.corners, self.frame // 2 + 1)
         if not is_frame or self.bands < 1 or np.diff(edges).min() < 1:
             raise InputError("the front end's frame and bands do not fit together")
@@ -72,7 +67,7 @@ class Bands(Windowing):
         rows = frames.reshape(-1, self.frame)
         found = np.zeros((len(rows), 1 + self.bands), np.int64)
         found[:, 0] = round_shift(rows.sum(axis=1), self.frame.bit_length() - 1)
-        moving, count = np.flatnonzero(np.ptp(rows, axis=1)), _SAMPLES_AT_A_TIME // self.frame
+        moving, count = np.flatnonzero(np.ptp(rows, axis=1)), SAMPLES_AT_A_TIME // self.frame
         for some in (moving[at : at + count] for at in range(0, len(moving), count)):
             found[some, 1:] = self._levels(np.ascontiguousarray(rows[some].T) - found[some, 0]).T
         return found.reshape(*frames.shape[:-1], -1)
@@ -92,13 +87,10 @@ class Bands(Windowing):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spectrum(Bands):
+class Spectrum(Bands, Sampled):
     """For vibration: each channel's mean, as a 16-bit sample, and then its bands."""
 
     kind: Literal["spectrum"] = "spectrum"
-    middles: tuple[float, ...]
-    steps: tuple[float, ...]
-    """What a sample of 0, and one step of it, are in each channel's units."""
 
     @property
     def width(self) -> int:
@@ -107,19 +99,6 @@ class Spectrum(Bands):
     def with_bands(self, most: int) -> Self:
         """Fewer bands save RAM."""
         return replace(self, corners=low_corners(self.frame, most))
-
-    @cached_property
-    def sampling(self) -> Conversion:
-        scaling = Scaling(np.array(self.middles), np.array(self.steps))
-        return Conversion(scaling, SAMPLE, [self.decimals] * self.channels, into_network=True)
-
-    def features(self, frames: Ints) -> Ints:
-        rows, count = frames.reshape(-1, *frames.shape[-2:]), _SAMPLES_AT_A_TIME // self.frame
-        found = [
-            self._analysed(self.sampling(rows[at : at + count].swapaxes(1, 2)).swapaxes(1, 2))
-            for at in range(0, len(rows), count)
-        ]
-        return np.concatenate(found).reshape(*frames.shape[:-2], -1)
 
     def _features_in_words(self) -> str:
         return (
@@ -141,6 +120,10 @@ class LogMel(Bands):
     @property
     def width(self) -> int:
         return self.bands
+
+    def with_bands(self, most: int) -> Self:
+        assert self.rate
+        return replace(self, corners=mel_corners(self.frame, most, self.rate))
 
     def features(self, frames: Ints) -> Ints:
         return self._analysed(saturate(frames[..., 0, :], SAMPLE.min, SAMPLE.max))[..., 1:]

@@ -41,13 +41,19 @@ class Windowing(ABC):
     """The least and the greatest root mean square of the readings of a training window."""
     is_transposed: bool = False
     """Whether the network takes time as its last axis, as PyTorch's convolutions do."""
+    horizon: int = 0
+    """A forecast is of the reading that comes so many after the window's last."""
+    forecast: tuple[int, ...] = ()
+    """The channels that it is of."""
 
     def __post_init__(self) -> None:
         """A model file may have been edited."""
         sizes = self.window, self.stride, self.frame, self.hop, self.channels
-        if min(sizes) < 1 or self.frame > self.window or self.stride % self.hop:
+        if min(*sizes, self.horizon + 1) < 1 or self.frame > self.window or self.stride % self.hop:
             raise InputError("the front end's window, stride, frame and hop do not fit together")
-        limits.TENSOR.check(max(sizes))
+        if not {*self.forecast} <= {*range(self.channels)}:
+            raise InputError("the forecast is of a channel that the front end lacks")
+        limits.TENSOR.check(max(*sizes, self.horizon))
         limits.DECIMALS.check(abs(self.decimals))
         if self.rate is not None and not 0 < self.rate < math.inf:
             raise InputError(f"the front end's rate is {self.rate:g} Hz")
@@ -120,10 +126,16 @@ class Windowing(ABC):
 
     def windows(self, values: Floats) -> Floats:
         """A model's inputs, each in `shape`, for one recording's (readings, channels)."""
+        return self.windows_of(self.all_rows(values))
+
+    def all_rows(self, values: Floats) -> Floats:
+        """The rows of all a recording's windows."""
         values = self.filled(values)
-        used = self.window + (self.count(len(values)) - 1) * self.stride
-        rows = sliding_window_view(self.rows(values[:used]), self.frames, axis=0)
-        return self._ordered(self._finished(rows[:: self.stride // self.hop].swapaxes(1, 2)))
+        return self.rows(values[: self.window + (self.count(len(values)) - 1) * self.stride])
+
+    def windows_of(self, rows: Floats) -> Floats:
+        windows = sliding_window_view(rows, self.frames, axis=0)[:: self.stride // self.hop]
+        return self._ordered(self._finished(windows.swapaxes(1, 2)))
 
     def rows(self, values: Floats) -> Floats:
         """Turns (..., readings, channels) in the user's units into (..., frames, width) inputs."""
