@@ -23,7 +23,7 @@ from fixedbp.training.windows import Windows
 SILENCE = "silence"
 """As a background that the data lacks, it is made of the clips' pauses."""
 
-_THRESHOLD = 0.6
+_THRESHOLD = 0.8
 _AVERAGED = 3
 _HOPS_TO_A_DECISION = 4
 """The strides of the default layers multiply to this, so windows share their columns."""

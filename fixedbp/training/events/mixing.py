@@ -23,7 +23,7 @@ _LOUD = 0.92
 """The quantile of a recording's frames that stands for its loudness."""
 _BABBLE = (5, 0.5, 0), (1, 0.17, 5)
 """Voices; the share of windows that get so many; and the fewest decibels that they lie under."""
-_ECHOING = 0.3
+_ECHOING, _DULL = 0.3, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,9 @@ class SoundMixer:
         powers += self._pieces(self._hiss, count, rng) * floors
         tones = ripples(rng, (0, 4, 3, 2, 1.5, 1.5), count, bands)
         tones += rng.uniform(-20, 10, (count, 1, 1))
+        # Some microphones, and all recordings at a lower rate, lack the highest bands.
+        cutoffs = np.where(rng.random((count, 1, 1)) < _DULL, rng.uniform(0.7, 1, (count, 1, 1)), 1)
+        tones -= np.clip(8 * (np.arange(bands) - cutoffs * bands), 0, 40)
         gains = (self._loudness[main, None] + tones * _LOG_OF_A_DECIBEL).astype(np.float32)
         levels = np.maximum((np.log(powers) + gains) / _LOG_OF_A_STEP, 0)
         return np.reshape(levels.round(), (count, -1))

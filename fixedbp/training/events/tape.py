@@ -144,4 +144,4 @@ class Tape:
 
     def _steps(self, count: int, rng: Generator) -> Floats:
         speeds = np.exp(np.clip(rng.normal(0, _SPEED, (count, 1)), -3 * _SPEED, 3 * _SPEED))
-        return np.arange(self.length) * speeds
+        return np.arange(self.length, dtype=np.float64) * speeds
