@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fixedbp.frontends.front_end import FrontEnd
+from fixedbp.frontends.signals import Trend
 from fixedbp.graph import Shape
 from fixedbp.training.blueprint import Blueprint, LayerDesign, input_shape
 from fixedbp.training.goal import Goal
@@ -24,6 +25,9 @@ def dense(front: FrontEnd, goal: Goal) -> tuple[Sequence[int], str]:
     if goal.task == "anomaly":
         # Too narrow to copy any input, and saturating so that it cannot follow a far one.
         return (16, max(1, min(8, goal.outputs // 3)), 16), "tanh"
+    if isinstance(front.signal, Trend):
+        # Overlapping windows hold few independent samples, which more neurons learn by heart.
+        return (16,), "relu"
     return ((32, 32), "relu") if front.signal else CLASSIC
 
 
