@@ -64,9 +64,9 @@ def test_sound(cli):
     needs("g++")
     printed = followed("sound", cli)
     Path("PDM.h").write_text(PDM)
-    source = Path("libraries/whistles/src")
-    sketch = "libraries/whistles/examples/whistles_microphone/whistles_microphone.ino"
-    files = sketch, source / "whistles.c", source / "whistles_stream.c"
+    source = Path("libraries/wake/src")
+    sketch = "libraries/wake/examples/wake_microphone/wake_microphone.ino"
+    files = sketch, source / "wake.c", source / "wake_stream.c"
     run("g++", "-I.", f"-I{source}", "-x", "c++", *files, "-o", "sketch")
     assert run("./sketch") == printed
 

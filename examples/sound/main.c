@@ -1,4 +1,4 @@
-/* Names each sound once. An FFT lasts longer than a sample, so the interrupt only queues them. */
+/* Names each word once. An FFT lasts longer than a sample, so the interrupt only queues them. */
 #include "model_stream.h"
 #include "replay.h"
 

@@ -1,4 +1,4 @@
-"""Writes made-up whistles and background noise at 16 kHz, for docs/tutorial-sound.md."""
+"""Writes a made-up wake word and made-up speech at 16 kHz, for docs/tutorial-sound.md."""
 
 from pathlib import Path
 
@@ -6,27 +6,40 @@ import numpy as np
 import soundfile
 
 RATE = 16_000
+# The two lowest resonances of each vowel, in Hz.
+VOWELS = {"a": (750, 1200), "e": (500, 1900), "i": (280, 2300), "o": (450, 800), "u": (300, 700)}
+WORD = "iaoi"
 rng = np.random.default_rng(0)
 
 
-def recording(kind: str, seconds: float, hiss: float) -> np.ndarray:
-    sound = rng.normal(0, hiss, round(seconds * RATE))
-    if kind != "background":
-        length, low = round(rng.uniform(0.3, 0.45) * RATE), rng.uniform(700, 1000)
-        hertz = np.geomspace(low, 3 * low, length)[:: 1 if kind == "rising" else -1]
-        whistle = np.sin(2 * np.pi * np.cumsum(hertz) / RATE) * np.hanning(length) ** 0.3
-        start = rng.integers(len(sound) - length)
-        sound[start : start + length] += rng.uniform(0.1, 0.5) * whistle
-    return sound
+def spoken(vowels: str) -> np.ndarray:
+    """One syllable for each vowel, in a new voice."""
+    pitch, pace, syllables = rng.uniform(100, 220), rng.uniform(0.14, 0.2), []
+    for vowel in vowels:
+        time = np.arange(round(pace * RATE)) / RATE
+        tones = np.arange(1, 3500 // pitch)[:, None] * pitch * rng.uniform(0.95, 1.05)
+        gains = np.sum(1 / (1 + ((tones - VOWELS[vowel]) / 100) ** 2), axis=1)
+        syllables.append(gains @ np.sin(2 * np.pi * tones * time) * np.hanning(len(time)) ** 0.5)
+    return np.concatenate(syllables) * rng.uniform(0.02, 0.08)
 
 
-for kind in ("background", "rising", "falling"):
-    Path("sound", kind).mkdir(parents=True, exist_ok=True)
-    for number in range(60):
-        clip = recording(kind, 1, hiss=10 ** rng.uniform(-3.5, -2))
-        soundfile.write(f"sound/{kind}/{number}.wav", clip, RATE)
+def chatter(words: int) -> np.ndarray:
+    said = ("".join(rng.choice(list(VOWELS), rng.integers(1, 6))) for _ in range(words))
+    return np.concatenate([paused(spoken(each), 0.2) for each in said if "iao" not in each])
+
+
+def paused(sound: np.ndarray, seconds: float) -> np.ndarray:
+    """With the room's hiss, and up to so long a pause on each side."""
+    sound = np.pad(sound, (rng.uniform(0.5, 1, 2) * seconds * RATE).astype(int))
+    return sound + rng.normal(0, 0.001, len(sound))
+
+
+for name, count in {"wake": 60, "other": 20}.items():
+    Path("sound", name).mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        clip = paused(spoken(WORD), 1) if name == "wake" else chatter(30)
+        soundfile.write(f"sound/{name}/{number}.wav", clip, RATE)
 
 # What a microphone would send.
-kinds = "background", "rising", "background", "falling", "background"
-story = [recording(kind, 2 if kind == "background" else 1, hiss=0.002) for kind in kinds]
+story = chatter(4), paused(spoken(WORD), 1), chatter(4), paused(spoken(WORD), 1)
 (np.concatenate(story) * 32767).astype("<i2").tofile("sensor.raw")

@@ -75,7 +75,8 @@ def chosen(
         kinds = list(map(_kind, starts))
         best = results[np.arange(len(starts)), (results - handicaps).argmax(axis=1)]
         figures = [f"{a:.1%}" if model.classes else f"an RMSE of {math.exp(-a):.4g}" for a in best]
-        scores = " and ".join(map(" ".join, zip(kinds, figures, strict=True)))
+        *most, last = map(" ".join, zip(kinds, figures, strict=True))
+        scores = f"{', '.join(most)} and {last}"
         notes.append(f"Chose --features {kinds[place]}: on {data}, trials gave {scores}.")
     if may_augment and is_plain:
         notes.append(
