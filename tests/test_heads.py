@@ -8,7 +8,7 @@ from scipy.special import expit
 from support import plain_model, predicted, random_model
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4))

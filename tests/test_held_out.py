@@ -11,7 +11,7 @@ from recorded import motion
 from support import SAVED, plain_model, quantize, random_model
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.training import trials
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import pytest
 from support import plain_model, random_model
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.samples import Samples
 
 RNG = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from wired_graphs import Pair, Wired, wired_model
 
 import fixedbp
 from fixedbp.importers import builder
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.samples import Samples
 from fixedbp.numeric.activations import Activation
 from fixedbp.numeric.formats import Format

@@ -6,7 +6,8 @@ import pytest
 from support import random_model
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison, score
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import score
 
 
 @pytest.fixture

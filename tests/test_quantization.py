@@ -9,7 +9,7 @@ from support import plain_model, quantize, random_model
 import fixedbp
 from fixedbp.codegen.plan.choosing import make_plan
 from fixedbp.codegen.targets import TUNED
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.loss import rms
 
 

@@ -9,7 +9,8 @@ import recorded
 import soundfile
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison, alarms, answers_to
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import alarms, answers_to
 
 
 def logs(**classes):

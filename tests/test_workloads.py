@@ -4,7 +4,7 @@ import pytest
 from support import toolchain
 
 import fixedbp
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 
 CORES = ["cortex-m0plus", "cortex-m4", "rv32imc"]
 AT_8_BITS = {

@@ -103,8 +103,8 @@ def quantize(model: Path, out: Path, force: bool, **choices: Any) -> Outcome:
     integers.
     """
     import fixedbp
+    from fixedbp.models.comparison import Comparison
     from fixedbp.models.description import describe, with_comparison
-    from fixedbp.models.evaluation import Comparison
     from fixedbp.models.event_figures import by_event
     from fixedbp.numeric.formats import Format
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fixedbp.graph import FixedNode, Layer, Node, Port, Side, Weighted
-from fixedbp.models.evaluation import Comparison, bound_statement
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import bound_statement
 from fixedbp.models.listener import Listener
 from fixedbp.models.model import Model, QuantizedModel, anomaly_threshold, float_model
 from fixedbp.models.objects import Detector

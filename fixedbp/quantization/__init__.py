@@ -17,8 +17,8 @@ from fixedbp.graph.layer import Box
 from fixedbp.importers import tying
 from fixedbp.importers.exact.reals import with_clamps
 from fixedbp.importers.loading import load, load_exact
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.decimals import choose_decimals, stated_decimals
-from fixedbp.models.evaluation import Comparison
 from fixedbp.models.head import Task
 from fixedbp.models.model import Model, QuantizedModel, float_model
 from fixedbp.models.samples import KeptData

@@ -8,7 +8,7 @@ from fixedbp.errors import CheckError, FixedbpError
 from fixedbp.graph import Layer, Node
 from fixedbp.graph.layer import Box
 from fixedbp.graph.recurrence import Calls
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.loss import relative_error
 from fixedbp.models.model import QuantizedModel
 from fixedbp.numeric.arithmetic import Floats

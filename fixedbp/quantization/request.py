@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 from fixedbp.errors import InputError
 from fixedbp.graph import FixedNetwork
 from fixedbp.graph.layer import Box
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.decimals import choose_decimals
-from fixedbp.models.evaluation import Comparison
 from fixedbp.models.model import Model, QuantizedModel
 from fixedbp.numeric.formats import MAX_BITS, Format
 from fixedbp.quantization.bound import error_bound

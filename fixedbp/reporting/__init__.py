@@ -21,8 +21,8 @@ from fixedbp.errors import about
 from fixedbp.files import PathLike, bundled, write_files
 from fixedbp.frontends.pictures import Resize
 from fixedbp.importers.loading import load_quantized
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.description import describe, with_comparison
-from fixedbp.models.evaluation import Comparison
 from fixedbp.models.event_figures import by_event
 from fixedbp.models.model import Model, QuantizedModel
 from fixedbp.preprocessing import holdout

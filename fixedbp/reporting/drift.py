@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.loss import rms
 from fixedbp.models.samples import calls_since_reset
 from fixedbp.reporting.charts import FIXED, Chart, drawing, scale_for

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fixedbp.frontends.pictures.preview import as_picture, png
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.samples import UNKNOWN_CLASS
 from fixedbp.reporting.charts import data_uri
 

@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from PIL import Image, ImageDraw
 
 from fixedbp.frontends.pictures.preview import as_picture, png
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.objects import Detector
 from fixedbp.models.output_loss import OutputComparison
 from fixedbp.models.outputs import Output

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fixedbp.models.evaluation import Comparison
+from fixedbp.models.comparison import Comparison
 from fixedbp.models.loss import rms
 from fixedbp.models.samples import UNKNOWN_CLASS
 from fixedbp.quantization.alternatives import alternatives

@@ -7,7 +7,8 @@ import numpy as np
 from fixedbp.codegen.plan.network import Plan
 from fixedbp.graph.recurrence import Calls
 from fixedbp.graph.tensor import split
-from fixedbp.models.evaluation import Comparison, affordable
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import affordable
 from fixedbp.numeric.arithmetic import Floats, Mask
 
 _FEWEST_SAMPLES = 4

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from fixedbp.models.evaluation import Comparison, last_accumulators
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import last_accumulators
 from fixedbp.models.model import anomaly_threshold
 from fixedbp.numeric.arithmetic import Mask
 from fixedbp.preprocessing import with_positive_class

@@ -26,7 +26,8 @@ from fixedbp.codegen.plan.network import Plan, check_fit
 from fixedbp.frontends import pictures
 from fixedbp.frontends.pictures.preparation import MAX_SIDE
 from fixedbp.learning import constants
-from fixedbp.models.evaluation import Comparison, bound_statement
+from fixedbp.models.comparison import Comparison
+from fixedbp.models.evaluation import bound_statement
 
 
 class Sources:
