@@ -162,6 +162,10 @@ class LayerSpec(Generic[L_co]):
         """Of the plain function, for the whole layer."""
         return self.requantize.work * (self.shape.size * (not self.gives_accumulators))
 
+    def work_by_value(self, each: Work) -> Work:
+        """Of a loop whose own steps include the store, which is cheaper there than elsewhere."""
+        return (each + Work(requantize_output=self.gives_accumulators - 1)) * self.shape.size
+
     @property
     def requantize_stack_bytes(self) -> int:
         """For 64-bit shifts that differ, a compiler may keep several channels' masks at once."""

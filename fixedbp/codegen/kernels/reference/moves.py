@@ -177,7 +177,7 @@ def start_state(spec: LayerSpec[State]) -> Iterator[Kernel]:
         "fill",
         "with the values that it starts from",
         Flat(inline="kernels/reference/fill", is_in_order=False),
-        lambda _: Work(add_term=spec.shape.size),
+        lambda _: Work(move_value=spec.shape.size),
         fuses=True,
         own_arrays=[array] if array else [],
         details={"array": array, "value": int(values[0])},

@@ -32,7 +32,7 @@ def mul(spec: LayerSpec[Mul]) -> Iterator[Kernel]:
         "mul",
         "value by value",
         Flat(inline="kernels/reference/mul"),
-        lambda _: each.named("mul") * spec.shape.size,
+        lambda _: spec.work_by_value(each.named("mul")),
         in_place=True,
         details={"lengths": shapes[2], "strides": strides},
     )

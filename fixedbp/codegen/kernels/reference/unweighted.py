@@ -66,7 +66,7 @@ def add(spec: LayerSpec[Add]) -> Iterator[Kernel]:
         "add",
         "value by value",
         (Flat if is_flat else Pixels)(inline="kernels/reference/add"),
-        lambda _: each.named("add") * spec.shape.size,
+        lambda _: spec.work_by_value(each.named("add")),
         in_place=True,
         own_arrays=[array] if array else [],
         details={"terms": terms, "addends": array, "lifts": lifts},

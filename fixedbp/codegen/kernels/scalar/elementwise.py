@@ -21,6 +21,7 @@ from fixedbp.graph import Add, Mul
 from fixedbp.numeric.arithmetic import MULTIPLIER_BITS
 
 POINTERS, (INDEX, SUM, VALUE, FIRST, SECOND) = thumb.LOW[:3], thumb.LOW[3:]
+_SKIPPED = 2  # instructions of a value's saturation, which few need
 
 
 class Factor(NamedTuple):
@@ -236,7 +237,7 @@ def _kernels(
         "elementwise",
         "value by value, with its constants in registers",
         pairs.driver(Call(values, *pairs.inputs, OUTPUT)),
-        lambda _: pairs.instructions(values.instructions()),
+        lambda _: pairs.instructions(values.instructions() - _SKIPPED * pairs.length),
         fuses=True,
         in_place=True,
         code_bytes=8 if pairs.calls == 1 else 48,
