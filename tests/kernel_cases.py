@@ -353,6 +353,7 @@ def _of_integer_files():
 
 
 def _arm_dsp():
+    yield from (*_wide_values(), *_grouped_layers())
     # A lone pixel takes four pairs of inputs at once, and may give 16 bits.
     lengths = 1, 2, 7, 8, 9, 17, 66, 131
     yield from map(streamed, in_turn(dense(n, 2 + n % 4) for n in lengths))
@@ -389,6 +390,7 @@ def _arm_dsp():
 
 
 def _helium():
+    yield from (*_wide_values(), *_grouped_layers())
     # A vector has 16 products and a tile 4 channels. Ten vectors or more make a loop, 4 to a round.
     yield from (dense(15, 3, **LINEAR, **EXTREME), dense(16, 4, **ACCUMULATORS), dense(144, 8))
     yield dense(145, 9, bits=4, **LINEAR, **EXTREME)
@@ -404,6 +406,7 @@ def _helium():
 
 
 def _scalar():
+    yield from (*_wide_values(), *_grouped_layers())
     # Inputs around the unrolls of 4 and 8; outputs around the tiles of 16 and 32.
     for inputs, outputs in [(1, 2), (7, 15), (8, 16), (9, 33), (16, 68)]:
         yield within_lanes(convolution((1, 2, inputs), outputs, activation="none", **EXTREME))
@@ -455,8 +458,6 @@ _FOR_ALL = (
     _dense_layers,
     _convolutions,
     _depthwise_layers,
-    _wide_values,
-    _grouped_layers,
     _short_layers,
     _rare_requantizations,
     _unweighted_layers,

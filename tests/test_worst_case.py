@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from graphs import Graph, gestures
-from kernel_cases import convolution
+from kernel_cases import convolution, trials_for
 from kernel_harness import best_runs, measure, programs
 from support import toolchain
 from test_emulators import CALL, machine_for
@@ -78,6 +78,15 @@ def test_no_searched_input_passes_a_kernels_worst_case(target):
     results = [each for own in every for each in measure(target, own, hard=False, search=4)]
     assert_bounded(results)
     assert np.median([e.bound.instructions / e.slowest.instructions for e in results]) < 1.3
+
+
+@pytest.mark.slow
+def test_products_in_software_keep_to_their_worst_case():
+    """Their time depends on values that the layer itself computes, or on 64-bit sums."""
+    wanted = "softmax, 4x5x5", "matrix product, 3x4x3"
+    cases = [each for each in trials_for("reference") if any(w in each.name for w in wanted)]
+    assert len(cases) >= len(wanted)
+    assert_bounded(measure("rv32ec", best_runs("rv32ec", cases), hard=False, search=1))
 
 
 @pytest.mark.parametrize("target", ["cortex-m0plus", "rv32imc"])

@@ -73,3 +73,5 @@ def _patterns(kernel: Kernel, operand: Operand) -> Iterator[np.ndarray]:
         # A sum or a variance that is normalized by shifts is then at its least, and its greatest.
         for period in (operand.shape.channels, 2):
             yield np.where(np.arange(length) % period, low, high)
+        # A softmax multiplies the most where its inputs lie close together.
+        yield high - np.arange(length) * 7 % ((high - low) // 16 + 1)

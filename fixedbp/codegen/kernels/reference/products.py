@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from fixedbp.codegen.shared.c_types import Array
+from fixedbp.codegen.shared.c_types import INT32, Array
 from fixedbp.codegen.shared.cost import Work
 from fixedbp.codegen.shared.drivers import Flat
 from fixedbp.codegen.shared.kernel import Kernel
@@ -44,15 +44,23 @@ def matmul(spec: LayerSpec[MatMul]) -> Iterator[Kernel]:
     reach = 2 * spec.layer.terms * max(map(abs, left.centred_range)) * max(map(abs, right.range))
     folds_zero = bool(right.format.zero) and reach <= spec.accumulator_type.limits[1]
     width = _MATMUL_TILE if spec.for_speed and not spec.core.is_avr else 1
+    # With no long multiply, a product that fits a word is widened only to be added.
+    is_long = spec.accumulator_type.bits == 64
+    fits = prod(max(map(abs, each.centred_range)) for each in (left, right)) < 1 << 31
+    narrows = is_long and fits and not spec.core.is_thumb2
+    shared = 1 / min(width, 2) if spec.core.multiplies and not is_long else 1
+    each = Work(direct_product=shared, wide_sum=is_long, wide_product=is_long and not narrows)
     yield Kernel(
         spec,
         "matmul",
         "several outputs to a pass" if width > 1 else "one output at a time",
         Flat(inline="kernels/reference/matmul", is_in_order=False),
-        lambda _: Work(
-            direct_product=spec.layer.multiplies / min(width, 2), direct_output=spec.shape.size
-        ),
-        details={"tiles": [*tiles_of(spec.shape.channels, width)], "folds_zero": folds_zero},
+        lambda _: each * spec.layer.multiplies + Work(direct_output=spec.shape.size),
+        details={
+            "tiles": [*tiles_of(spec.shape.channels, width)],
+            "folds_zero": folds_zero and not narrows,
+            "factor_type": INT32 if narrows else spec.accumulator_type,
+        },
         notes=["Each output is a row of the first input times a row of the second."],
         stack_bytes=160 + 16 * width,
     )
