@@ -9,7 +9,7 @@ from kernel_harness import best_runs
 from kernel_harness import measure as measure_layers
 from single_layers import Case
 from support import quantize, random_model
-from tables import Table, measure
+from tables import WORK, Table, measure
 
 CORES = ["cortex-m0plus", "cortex-m4", "rv32imc", "cortex-m55"]
 PICTURE = (12, 12, 16)
@@ -52,8 +52,8 @@ def _layer(title: str, case: Case) -> Iterator[float]:
 
 def _encoding(ends: np.ndarray, decimals: int) -> Iterator[float]:
     rng, count = np.random.default_rng(0), len(ends)
-    scaling = {"input_offset": 0 * ends, "input_gain": 2 / ends, "input_ymin": -1}
-    source = random_model(rng, [count, 2], ["none"], task="regression", **scaling)
+    own = {"task": "regression", "input_offset": 0 * ends, "input_gain": 2 / ends, "input_ymin": -1}
+    source = random_model(rng, [count, 2], ["none"], path=WORK / "readings.npz", **own)
     model = quantize(source, bits=8, data=rng.uniform(0, ends, (64, count)).round(decimals))
     return (cost.extras["encode"].instructions / count for cost in measure(model, CORES).values())
 

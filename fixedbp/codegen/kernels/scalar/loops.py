@@ -18,14 +18,18 @@ PATCH = Struct(
         Member("input_gap", "size_t", remark="from the end of a row to the start of the next"),
         Member("row_gap", "size_t", remark="the inputs of a row whose weights meet padding"),
         Member("tile_gap", "size_t", remark="the same for the rows that are all padding"),
-        Member("emptyings", UINT32, remark="of the lanes so far, where a guard counts them"),
     ),
+)
+GUARDED_PATCH = Struct(
+    "guarded_patch_t",
+    "The inputs under a window, and what a guard counts.",
+    (*PATCH.members, Member("emptyings", UINT32, remark="of the lanes so far")),
 )
 
 
 def patch_field(name: str) -> int:
     """Its offset in bytes."""
-    return 4 * [member.name for member in PATCH.members].index(name)
+    return 4 * [member.name for member in GUARDED_PATCH.members].index(name)
 
 
 @dataclass(frozen=True)

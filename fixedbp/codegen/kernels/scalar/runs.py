@@ -25,7 +25,7 @@ from fixedbp.codegen.kernels.scalar.convolution import (
     requantized,
 )
 from fixedbp.codegen.kernels.scalar.cores import ByCore
-from fixedbp.codegen.kernels.scalar.loops import BYTE_OF_NEURON, PATCH, RunsLoop
+from fixedbp.codegen.kernels.scalar.loops import BYTE_OF_NEURON, GUARDED_PATCH, PATCH, RunsLoop
 from fixedbp.codegen.shared.c_types import Array, Struct
 from fixedbp.codegen.shared.cost import Statistics
 from fixedbp.codegen.shared.drivers import ACCUMULATORS, Address, Call, Pixels
@@ -94,7 +94,7 @@ class Runs(Microkernel):
 
     @property
     def needs(self) -> tuple[Struct]:
-        return (PATCH,)
+        return (GUARDED_PATCH if self.loop.counts else PATCH,)
 
     @property
     def costs(self) -> _RunsCosts:
