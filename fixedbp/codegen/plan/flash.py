@@ -1,7 +1,7 @@
 """A bound on the flash that model.c links, but for the layers' constants.
 
-Assembly is counted. Compiled C gets allowances, to which `bench` and the sweep of builds hold it:
-at the level for which a plan is meant, and with gcc also at -O2.
+Assembly is counted. Compiled C, which a `Matrix` mostly is, gets allowances for the level for which
+a plan is meant. `bench` holds it to them.
 """
 
 import math
@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from fixedbp.codegen.plan.head import HeadPlan
 from fixedbp.codegen.plan.sharing import Section
-from fixedbp.codegen.shared.microkernel import Assembled, Microkernel
+from fixedbp.codegen.shared.matrix import Matrix
+from fixedbp.codegen.shared.microkernel import Microkernel
 from fixedbp.models.model import QuantizedModel
 
 # Times an estimate. For speed, compilers unroll the loops that they may, clang most of all.
@@ -29,11 +30,12 @@ def code_bound(model: QuantizedModel, sections: Sequence[Section], lookup_tables
 
 
 def _layer_bytes(section: Section) -> float:
-    kernel, spec, own = section.kernel, section.kernel.spec, section.definitions
-    assembled = [each.assembly.lines for each in own if isinstance(each, Assembled)]
+    kernel, spec = section.kernel, section.kernel.spec
+    own = [each for each in section.definitions if isinstance(each, Microkernel)]
+    compiled = [each for each in own if not each.assembly or isinstance(each, Matrix)]
+    assembled = [each.assembly.lines for each in own if each.assembly and each not in compiled]
     instructions = sum(line.is_instruction for lines in assembled for line in lines)
     widest = 2 if spec.core.instruction_set in ("thumb1", "avr") else 4
-    compiled = (e for e in own if isinstance(e, Microkernel) and not isinstance(e, Assembled))
     growth = _UNROLLED_GROWTH if spec.for_speed else _GROWTH
     driver = kernel.code_bytes * (_GROWTH if kernel.driver.is_rolled else growth)
     shared = growth * sum(each.code_bytes for each in compiled)
