@@ -125,7 +125,7 @@ def tables() -> Iterator[Table]:
     yield Table(
         "dense-headline",
         ["256-64-10, against the best peer", *quoted.CORES.values()],
-        [[HEADLINES[name], *quoted.times_fewer(costs, best)] for name, costs in at_8_bits.items()],
+        [[HEADLINES[name], *quoted.mean_and_worst(own, best)] for name, own in at_8_bits.items()],
     )
     chart(rows, ROOT / "docs" / "images" / "instructions.svg")
 

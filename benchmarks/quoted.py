@@ -49,7 +49,14 @@ MICROFRONTEND = (180_793, 82_910, 102_964)
 """TFLite Micro's instructions for one frame, likewise."""
 
 
-def times_fewer(costs: dict[str, TargetCost], theirs: Sequence[float]) -> list[str]:
+def times_fewer(
+    costs: dict[str, TargetCost], theirs: Sequence[float], key: str = "instructions"
+) -> list[str]:
     """Rounded down."""
-    ratios = (peer / costs[core].instructions for core, peer in zip(CORES, theirs, strict=False))
+    ratios = (peer / getattr(costs[core], key) for core, peer in zip(CORES, theirs, strict=False))
     return [f"{int(100 * ratio) / 100:.2f}" for ratio in ratios]
+
+
+def mean_and_worst(costs: dict[str, TargetCost], theirs: Sequence[float]) -> list[str]:
+    both = (times_fewer(costs, theirs, key) for key in ("instructions", "worst_instructions"))
+    return [f"{mean} ({worst})" for mean, worst in zip(*both, strict=True)]
