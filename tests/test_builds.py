@@ -52,8 +52,9 @@ def test_the_compiler_puts_no_call_into_the_assembly(target, flag, hook):
     compiler = toolchain(target).compiler
     fixedbp.emit_c(tuned_model(q="8.8"), "out", target=target)
     text = assembly_of(*compiler.command, *compiler.flags, flag)
-    passes = re.findall(r"(?ms)^matrix_\w+_pass\d+:.*?\.size", text)
-    assert passes and hook in text and hook not in "".join(passes)
+    names = re.findall(r"(?m)^MODEL_NAKED\n[^(]* (\w+)\(", Path("out/model.c").read_text())
+    kernels = re.findall(rf"(?ms)^(?:{'|'.join(names)}):.*?\.size", text)
+    assert kernels and hook in text and hook not in "".join(kernels)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +86,9 @@ def test_this_computers_clang_builds_the_tuned_kernels(target):
     model, tools = tuned_model(), toolchain(target)
     fixedbp.emit_c(model, "out", target=target)
     clang = ["clang", "--target=arm-none-eabi", *tools.compiler.flags, "-fstack-protector-all"]
-    assert "@APP" in assembly_of(*clang)
-    assert "@APP" not in assembly_of(*clang, "-frwpi")
+    uses_r9 = r"(?s)@APP(?:(?!@NO_APP).)*\br9\b"
+    assert re.search(uses_r9, assembly_of(*clang))
+    assert not re.search(uses_r9, assembly_of(*clang, "-frwpi"))
     run(*clang, *STRICT, "-ffreestanding", "-O2", "-c", "out/model.c", "-o", "model.o")
     Path("hooks.c").write_text(HOOKS)
     tools = with_flags(tools, Path("model.o"), "-Wl,--no-enum-size-warning")

@@ -173,11 +173,19 @@ class _Dsp(_Thumb2):
                 self._multiply("smlald", "smlad", channel, SECOND if channel % 2 else FIRST)
 
     def _load_inputs(self, group: int, start: int, lanes: int, spare: str) -> None:
-        if lanes == 2 and self.loop.input_type.bits == 16:
-            self.code.requires = "" if self.loop.is_aligned else "defined(__ARM_FEATURE_UNALIGNED)"
-            at = 2 * (group * self.loop.depth + start)
-            self.code(f"ldr {VALUE}, [{INPUT}, #{at}]")
-            return
+        whole = f"ldr {VALUE}, [{INPUT}, #{2 * (group * self.loop.depth + start)}]"
+        if lanes == 1 or self.loop.input_type.bits != 16:
+            self._load_singly(group, start, lanes, spare)
+        elif self.loop.is_aligned:
+            self.code(whole)
+        else:
+            with self.code.only_if("defined(__ARM_FEATURE_UNALIGNED)"):
+                self.code(whole)
+                self.code.otherwise()
+                with self.code.counted(0):
+                    self._load_singly(group, start, lanes, spare)
+
+    def _load_singly(self, group: int, start: int, lanes: int, spare: str) -> None:
         self._load_input(VALUE, group, start)
         if lanes == 2:
             self._load_input(spare, group, start + 1)
