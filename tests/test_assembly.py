@@ -27,8 +27,8 @@ MODEL_C = [Path("out/model.c")]
 @cache
 def convolutions(rounding="once"):
     graph = Graph((5, 6, 3))
-    graph.weighted(18, "relu", Window((2, 2)))
-    graph.weighted(18, "none", Window.same(graph.shape, (3, 3)), groups=18)
+    graph.weighted(8, "relu", Window((2, 2)))
+    graph.weighted(8, "none", Window.same(graph.shape, (3, 3)), groups=8)
     graph.weighted(17, "relu").weighted(20, "relu", Window((2, 1))).dense(5)
     return int8_model(graph) if rounding == "twice" else graph.quantized()
 

@@ -181,6 +181,7 @@ def test_a_manifest_is_followed_or_refused(real_data):
         "windows": 5,
         "hold_off": 33,
         "background": (0,),
+        "has_pauses": False,
     }
     assert fixedbp.quantize(model, decision_threshold=0.75).source.head.events.threshold == 24576
     del entries["micro"]["feature_step_size"]

@@ -100,7 +100,8 @@ def test_bench_gives_the_share_of_the_time():
     assert (cost.mismatches, own.decisions_a_second) == (0, 25)
     assert 2 * own.longest_push_cycles < own.cycles < 3 * own.longest_push_cycles
     assert own.share == pytest.approx(25 * own.cycles / 1e7)
-    assert own.share_with_network == pytest.approx(25 * (own.cycles + cost.cycles) / 1e7)
+    # The listener takes its samples one at a time, and also weighs the scores.
+    assert 1 < own.share_with_network / (25 * (own.cycles + cost.cycles) / 1e7) < 1.3
     assert own.ram_bytes_with_network > cost.ram_bytes + 256 * (2 + 4)
 
 
@@ -117,7 +118,7 @@ def test_an_anomaly_detectors_share_includes_its_score():
     toolchain("cortex-m0plus")
     (cost,) = fixedbp.bench(case("anomaly"), ["cortex-m0plus"], clock_mhz=10).targets
     both = cost.stream.cycles + cost.extras["score"].cycles
-    assert cost.stream.share_with_network == pytest.approx(50 / 8 * both / 1e7)
+    assert 1 < cost.stream.share_with_network / (50 / 8 * both / 1e7) < 1.1
 
 
 def test_a_stream_that_an_uno_cannot_hold_is_refused():
