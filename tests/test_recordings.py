@@ -122,6 +122,15 @@ def test_later_logs_are_matched_by_name_and_converted_to_the_models_rate():
     assert "Converted recordings at 100 Hz to 50 Hz." in found.notes
 
 
+def test_what_a_bare_log_is_taken_for_is_said():
+    model = untrained(motion(), 32, 32)
+    np.savetxt("bare.csv", np.random.default_rng(0).normal(size=(64, 3)), delimiter=",")
+    notes = " ".join(fixedbp.predict(model, "bare.csv").notes)
+    assert "bare.csv, with no clock, to be at the model's 50 Hz" in notes
+    assert "bare.csv, with no header, to be in the order ax, ay, az" in notes
+    assert "with no" not in " ".join(fixedbp.predict(model, "motion").notes)
+
+
 def test_one_class_folder_by_itself_has_its_label():
     part = preprocessing.read_for(untrained(motion(), 32, 32), "motion/slow").train
     assert part.y.tolist() == ["slow"] * 2

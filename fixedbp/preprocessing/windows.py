@@ -40,6 +40,11 @@ def usable(signal: Signal | None, part: Part, notes: list[str]) -> Part:
     if rates := {old.rate for old, new in zip(part.x, recordings, strict=True) if old is not new}:
         listed = labels.listing((f"{rate:g}" for rate in sorted(rates)), 5)
         notes.append(f"Converted recordings at {listed} Hz to {signal.rate:g} Hz.")
+    if signal.rate and (untimed := {each.name: None for each in part.x if not each.rate}):
+        notes.append(
+            f"Took {labels.listing(untimed, 3)}, with no clock, to be at the model's "
+            f"{signal.rate:g} Hz; --sample-rate states the rate."
+        )
     is_used = np.array([each.is_clip or each.length >= signal.window for each in recordings])
     if not is_used.any():
         raise InputError(

@@ -150,7 +150,8 @@ def _on_data(
             )
         )
         if source.data.streams:  # They count every window, and are what matters.
-            samples = samples.at_most(holdout.TEST_SAMPLES)
+            if (samples := samples.at_most(holdout.TEST_SAMPLES)).drawn_from:
+                samples = replace(samples, split=f"drawn from {samples.split}")
         return Comparison.of(replace(model, source=source.noting(*notes)), samples)
 
 

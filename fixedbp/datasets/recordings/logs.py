@@ -63,6 +63,12 @@ def read(
             guesses[guess].append(name)
         whole = Recording(name, values, fit.rate, rate_error=fit.error, targets=targets)
         found.append(_stretches(whole, survey, starts, fit, good))
+    unnamed = [name for name, cells in tables.items() if not cells.sheet.header]
+    if unnamed and len(known.features) > 1:
+        notes.append(
+            f"Took the channels of {labels.listing(unnamed, 3)}, with no header, to be in the "
+            f"order {labels.listing(known.features)}."
+        )
     for guess, files in guesses.items():
         where = f" in {labels.listing(files, 3)}" * (len(files) < len(tables))
         notes.append(f"{guess}{where}; --sample-rate states the rate.")
