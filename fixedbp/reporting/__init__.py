@@ -150,8 +150,9 @@ def _on_data(
             )
         )
         if source.data.streams:  # They count every window, and are what matters.
-            if (samples := samples.at_most(holdout.TEST_SAMPLES)).drawn_from:
-                samples = replace(samples, split=f"drawn from {samples.split}")
+            samples = samples.at_most(holdout.TEST_SAMPLES)
+        if samples.drawn_from:
+            samples = replace(samples, split=f"drawn from {samples.split}")
         return Comparison.of(replace(model, source=source.noting(*notes)), samples)
 
 
