@@ -44,6 +44,7 @@ def _branches():
     graph.weighted(6, "tanh", Window.same(graph.shape, (3, 3)), groups=2)
     graph.then(Concat((graph.shape, graph.shapes[0]), factors=(1.0, 1.0)), "none", 0)
     graph.weighted(20, "leaky_relu", Window.same(graph.shape, (5, 5)), groups=10)
+    graph.then(Add(graph.shape, factors=(1.0,)), "tanh")
     graph.then(Pool.mean(graph.shape, Window.same(graph.shape, (3, 3), (2, 2))))
     return graph.then(Transpose(tuple(graph.shape), (2, 0, 1), factors=(1.0,)))
 

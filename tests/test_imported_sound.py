@@ -96,8 +96,7 @@ def test_the_recipe_of_kws_is_tf_signals():
         LIBROSA | {"power": 1, "fmin": 300, "fmax": 3400, "top_db": "none", "amin": 1e-4},
     ],
 )
-def test_a_recipe_is_librosas(keys, monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Compiling takes longer than the test.
+def test_a_recipe_is_librosas(keys):
     import librosa
 
     keys, samples = {"sr": 16000} | keys, voice(8000)
