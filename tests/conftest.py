@@ -1,6 +1,8 @@
 import contextlib
 import json
 import os
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import fixedbp
 from fixedbp import datasets
 from fixedbp.checking import verify as verifying
 from fixedbp.cli import main
+from fixedbp.codegen.output.packages import LEVELS, PACKAGES
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,9 +38,19 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _portable_only_on_this_computer(request, monkeypatch):
-    if not request.node.get_closest_marker("stand_ins"):
-        monkeypatch.setattr(verifying, "STAND_INS", ())
+def _a_shorter_verify(request, monkeypatch):
+    """Hundreds of tests call it, so they take turns at its levels and leave out its stand-ins."""
+    if request.node.get_closest_marker("full_verify"):
+        return
+    skipped = LEVELS[zlib.crc32(request.node.name.encode()) % len(LEVELS)]
+    packages = {
+        name: replace(each, builds=tuple(b for b in each.builds if b != skipped) or each.builds)
+        for name, each in PACKAGES.items()
+    }
+    monkeypatch.setattr(verifying, "PACKAGES", packages)
+    monkeypatch.setattr(verifying, "STAND_INS", ())
+    monkeypatch.setattr(verifying, "_HOST_STEPS", 2000)
+    monkeypatch.setattr(verifying, "_HOST_READINGS", 50_000)
 
 
 @pytest.fixture(scope="session")

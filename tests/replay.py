@@ -49,6 +49,12 @@ def _branches():
     return graph.then(Transpose(tuple(graph.shape), (2, 0, 1), factors=(1.0,)))
 
 
+def _wide():
+    graph = Graph((12, 12, 16))
+    graph.weighted(16, "relu", Window.same(graph.shape, (3, 3))).weighted(16, "relu")
+    return graph.weighted(32, "relu", Window((1, 1), (2, 2))).weighted(32, "relu")
+
+
 def _dense(inputs, **formats):
     graph = Graph((1, 1, 70)).dense(37, "relu").dense(37, "sigmoid").dense(6)
     return graph.quantized(inputs=inputs, **formats)
@@ -59,6 +65,7 @@ MODELS = {
     "picture, int8": lambda: int8_model(_picture()),
     "picture, 4 bits": lambda: _picture("silu").quantized(bits=4),
     "branches": lambda: _branches().quantized("regression"),
+    "wide": lambda: _wide().quantized(),
     "gestures": lambda: gestures().quantized(bits=2),
     "dense": lambda: _dense("signed"),
     "dense, bits": lambda: _dense("bits"),

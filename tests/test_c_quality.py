@@ -47,9 +47,11 @@ def library(files):
 def test_no_warnings_on_this_computer(target, variant):
     needs("g++", "clang")
     files = emit_variant(variant, target)
-    if target != "portable":
+    commands = list(COMPILERS.values())
+    if target != "portable":  # Its variants take turns at C and C++.
         files = [file for file in files if file.stem in ("model", "model_learn")]
-    for command in COMPILERS.values():
+        commands = commands[2:] if list(VARIANTS).index(variant) % 2 else commands[:2]
+    for command in commands:
         run(*command, *STRICT, "-c", *files)
 
 

@@ -49,14 +49,14 @@ def test_gcc_keeps_the_order_of_loops_on_xtensa():
     assert counts[0] < 0.8 * counts[1]
 
 
-@pytest.mark.stand_ins
+@pytest.mark.full_verify
 def test_verify_runs_portable_digits_on_xtensa_and_the_msp430(digits):
     toolchain("xtensa"), toolchain(MSP430)
     result = assert_c_is_exact(fixedbp.quantize(digits, q="8.8"))
     assert {"xtensa,", "msp430,"} <= {where.split()[2] for where in result.ran_on[1:]}
 
 
-@pytest.mark.stand_ins
+@pytest.mark.full_verify
 def test_a_fault_that_needs_a_16_bit_int_is_found():
     toolchain(MSP430)
     model = variant_model("signed")

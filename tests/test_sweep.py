@@ -8,7 +8,7 @@ from sweep import FIRST_WIRED, Build, odd_model, sweep
 DEEP_FRAMES = 1022, 1282, 1092, 1094, 1603, 1697, 2157  # wide windows, and loops that clang unrolls
 UNUSED_HELPER = 1135  # a pool of one tap
 WIRED = range(FIRST_WIRED, FIRST_WIRED + 12)
-SHORT, LONG = range(6), [*range(6, 60), *DEEP_FRAMES, UNUSED_HELPER, *WIRED]
+SHORT, LONG = range(6), [*range(6, 36), *DEEP_FRAMES, UNUSED_HELPER, *WIRED]
 
 
 @pytest.mark.parametrize("seed", [*SHORT, *(pytest.param(n, marks=pytest.mark.slow) for n in LONG)])

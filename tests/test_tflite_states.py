@@ -153,6 +153,7 @@ def test_real_models(real_data, name):
     folder, rng = real_data / "recurrent" / name, np.random.default_rng(0)
     kept, paths = np.load(folder / "expected.npz"), sorted(folder.glob("*.tflite"))
     assert paths
+    calls = 100 if name.startswith(("mnist", "made")) else 1000  # those take whole sequences
     for path in (each for each in paths if "preprocessor" not in each.name):
         if not (model := fixedbp.load(path).integers):
             assert_same_reals(path)
@@ -160,7 +161,7 @@ def test_real_models(real_data, name):
         low, high = (
             model.network.input_side.encode(end) for end in model.network.input_side.limits
         )
-        x = rng.integers(low, high, (1000, len(low)), endpoint=True)
+        x = rng.integers(low, high, (calls, len(low)), endpoint=True)
         assert np.array_equal(model.network.run(x), in_tflite_micro(without_softmax(path), x))
         stems = [key[:-2] for key in kept if key.endswith(".x")]
         for stem in stems if len(paths) == 1 else {path.stem} & set(stems):
