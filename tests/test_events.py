@@ -148,6 +148,15 @@ def test_gestures_are_learnt_from_logs_with_several_each():
     assert "model_listen" in assert_c_is_exact(model).functions
 
 
+def test_logs_ask_for_a_background_though_most_windows_hold_a_gesture():
+    rng = np.random.default_rng(0)
+    for kind in ("x", "y", "sway"):
+        readings = flicks(rng, [kind] * 8).reshape(8, 200, 3)[:, 25:175].reshape(-1, 3)
+        write(f"logs/{kind}/0.csv", table(readings, 20 * np.arange(1200)))
+    with pytest.raises(fixedbp.InputError, match="x, y are mostly pause"):
+        fixedbp.train("logs", **QUICK)
+
+
 def test_a_class_is_held_off_until_it_has_scored_low():
     high, low = [0, 30000], [30000, 0]
     scores = np.array([high, high, low, high, low, high, high, low, low, high])

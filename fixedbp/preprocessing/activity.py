@@ -22,7 +22,7 @@ _REACH = 27
 _WEAKEST, _SHORTEST = 0.05, 0.4
 """Of the strongest event's energy and length. What has less is a click or a breath."""
 _PRE_EMPHASIS = 0.9
-_MOST_EMPTY = 0.3
+_MOST_EMPTY = 0.1
 
 
 class Span(NamedTuple):
