@@ -55,6 +55,7 @@ def test_no_warnings_on_this_computer(target, variant):
         run(*command, *STRICT, "-c", *files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("target", EMULATED)
 def test_no_warnings_on_its_core(target, variant):

@@ -87,6 +87,7 @@ def test_a_layer_of_zeros(target):
     assert_c_is_exact(model, target=target)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimize", ["speed", "size"])
 def test_constants_past_64_kb_on_the_atmega2560(optimize):
     rng = np.random.default_rng(0)

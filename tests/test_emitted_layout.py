@@ -141,6 +141,7 @@ def wide_inputs():
     return Graph((1, 1, 200)).dense(4).quantized("regression", q="16.16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TUNED)
 def test_optimizing_for_size_takes_no_more_workspace(target):
     core, graph = replace(TUNED[target], flash=None, ram=None), Graph((64, 64, 3))

@@ -151,8 +151,9 @@ def test_gestures_are_learnt_from_logs_with_several_each():
 def test_logs_ask_for_a_background_though_most_windows_hold_a_gesture():
     rng = np.random.default_rng(0)
     for kind in ("x", "y", "sway"):
-        readings = flicks(rng, [kind] * 8).reshape(8, 200, 3)[:, 25:175].reshape(-1, 3)
-        write(f"logs/{kind}/0.csv", table(readings, 20 * np.arange(1200)))
+        for number in range(4):
+            readings = flicks(rng, [kind] * 8).reshape(8, 200, 3)[:, 20:180].reshape(-1, 3)
+            write(f"logs/{kind}/{number}.csv", table(readings, 20 * np.arange(1280)))
     with pytest.raises(fixedbp.InputError, match="x, y are mostly pause"):
         fixedbp.train("logs", **QUICK)
 

@@ -164,6 +164,7 @@ def test_memory_does_not_grow_with_the_samples():
     assert peaks[1] - peaks[0] < 4500 * 6 * 6 * 48
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "official"),
     [("kws", 0.248), ("resnet8", 0.419), ("vww", 0.141), ("mnist", 33.9), ("sww", 0.116)],

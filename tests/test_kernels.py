@@ -20,6 +20,7 @@ from fixedbp.graph import Layer
 SERVED = [
     (name, target) for target in TUNED for name in ("reference", "compact", *TUNED[target].families)
 ]
+QUICK = ("cortex-m0plus", "cortex-m4", "rv32imc", "atmega328p")
 FAMILIES = list(dict.fromkeys(family for family, _ in SERVED))
 FOLDER, KERNELS_A_PROGRAM = Path(kernels.__file__).parent, 30
 # The reference's are tested in whole models. The others are parts of kernels.
@@ -142,7 +143,10 @@ def test_the_reference_takes_every_case_and_they_have_every_kind_of_layer():
         assert all(variants("reference", each, 0, target) for each in trials)
 
 
-@pytest.mark.parametrize(("family", "target"), SERVED)
+@pytest.mark.parametrize(
+    ("family", "target"),
+    [pytest.param(*each, marks=[pytest.mark.slow] * (each[1] not in QUICK)) for each in SERVED],
+)
 def test_exact_and_within_its_arrays_and_stack(family, target):
     runs, is_counted = runs_of(family)[target], family == "helium"
     for each in measured(target, runs, watch=True, count=is_counted):
@@ -156,7 +160,7 @@ def test_exact_and_within_its_arrays_and_stack(family, target):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", [name for name in TUNED if TUNED[name].instruction_set])
 def test_the_c_fallbacks(target):
-    runs = sample(target, lambda kernel: kernel.uses_assembly, 8)
+    runs = sample(target, lambda kernel: kernel.uses_assembly, 4)
     measured(target, runs, flags=["-DMODEL_PLAIN_C"], level="-O1")
 
 

@@ -125,6 +125,7 @@ def test_updates_far_below_one_lsb_still_add_up():
     assert -1 < moved[:, 0].mean() < -0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [Learning(rehearse=9), Learning("all", momentum=0.9, rehearse=9)]
 )
@@ -162,6 +163,7 @@ def test_random_labels_and_extreme_inputs_under_the_sanitizers(seed, monkeypatch
     assert "model_check_learning" in assert_c_is_exact(model, learn=options).functions
 
 
+@pytest.mark.full_verify
 def test_verify_finds_a_wrong_step(cli):
     fixedbp.save(small(), "quantized.npz")
     cli("emit-c", "--out", "plain")

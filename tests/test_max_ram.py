@@ -85,6 +85,7 @@ def test_at_the_least_limit_under_sanitizers(seed):
     assert differences(calls, host.run(calls), "model") == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", EMULATED)
 def test_each_core_keeps_the_limit_that_is_named(target):
     model, tools = residual_model(), toolchain(target)

@@ -33,6 +33,7 @@ def test_the_bundled_samples_are_read(digits8):
     assert labels(digits8, SAMPLES) == list("0123456789")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", photos.KINDS)
 def test_real_digits_keep_the_class_of_their_clean_scan(digits8, scans, kind):
     rng, some = np.random.default_rng(0), scans[0][::5]

@@ -44,6 +44,7 @@ def test_it_is_exact_and_clean_and_never_overflows(name, monkeypatch):
         run(*compiler, *STRICT, "-fsyntax-only", "out/model_stream.c", "out/main.c", "out/model.c")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "name"),
     [

@@ -36,6 +36,7 @@ def test_the_default_recipe_on_the_classic_split(cli, classic_folders):
     assert round(figures["fixed_accuracy"] * 90) >= 86
 
 
+@pytest.mark.slow
 def test_the_digit_model_reads_another_data_set(digits, chars74k):
     figures = fixedbp.report(fixedbp.quantize(digits, q="8.8"), chars74k).figures
     assert figures["samples"] == 550

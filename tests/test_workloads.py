@@ -23,6 +23,7 @@ def costs(model, targets, **options):
     return results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AT_8_BITS)
 def test_8_and_4_bit_weights(workload, name):
     model = workload(name, bits=8)
