@@ -66,6 +66,7 @@ def test_verify_holds_each_function_to_the_stated_stack(cli):
     assert "past MODEL_STACK_BYTES, 3,000" in " ".join(cli.fails("verify").split())
 
 
+@pytest.mark.full_verify
 def test_verify_builds_for_size_too(cli):
     needs("gcc")
     fixedbp.save(wide_model(), "quantized.npz")

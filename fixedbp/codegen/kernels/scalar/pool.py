@@ -28,7 +28,7 @@ def pool(spec: LayerSpec[Pool]) -> Iterator[Kernel]:
     width, selects = -(-channels // strips), layer.method == "max" and selects_inputs(spec)
     unrolled = geometry.unpadded_pixels * (layer.terms <= _MOST_UNROLLED)
     values = Work({layer.method: layer.terms - 1}, signed=layer.terms * given.type.signed, output=1)
-    values += Work(factor=max(layer.factors).bit_count() > 1, own_factor="factors" in tables)
+    values += Work(factor=int(max(layer.factors)).bit_count() > 1, own_factor="factors" in tables)
     strip = values * width + Work(start=1, overlap=bool(channels % width))
     work = (strip * strips + Work(pixel=1)) * geometry.pixels
     looped = window_work(layer.window) + Work(loop=layer.terms)
