@@ -190,7 +190,7 @@ def _of_dataset(
                 events = list(_events(listener, listener.scores(x, accumulators), prepared.part))
             if source.front.signal and source.classes:
                 columns["unknown"] = are_unknown(model, x).tolist()
-    notes += [*prepared.notes, *_on_state(model, source, dataset)]
+    notes += [*prepared.notes, *_on_state(model, source, dataset), *_on_forecasts(source, dataset)]
     results = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     return [
         Prediction(name, cause=prepared.faults[row])
@@ -209,6 +209,20 @@ def _events(listener: Listener, scores: Ints, windows: Part) -> Iterator[Event]:
         if index >= 0:
             end = int(name.rpartition("@")[2]) + signal.window
             yield Event(name, index, listener.classes[index], signal.rate and end / signal.rate)
+
+
+def _on_forecasts(model: Model, dataset: Dataset) -> list[str]:
+    """A note, if the last forecast of a log is not from its newest readings."""
+    signal, part = model.front.signal, dataset.for_testing
+    if not (signal and signal.horizon and part.is_recordings):
+        return []
+    last = part.x[-1].at_rate(signal.rate)
+    if not (unused := max(last.length - signal.window, 0) % signal.stride):
+        return []
+    return [
+        f"The last forecast is from {unused:,} readings before the end of {last.name}, as windows "
+        f"come every {signal.stride:,}: train with --stride 1 for one at each reading."
+    ]
 
 
 def _on_state(model: Model | QuantizedModel, source: Model, dataset: Dataset) -> list[str]:

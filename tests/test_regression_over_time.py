@@ -1,5 +1,6 @@
 """Regression and forecasts on recordings."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +102,38 @@ def test_a_target_follows_its_readings_to_another_rate():
 def test_what_has_no_target_is_refused(data, options, message):
     with pytest.raises(fixedbp.InputError, match=message):
         fixedbp.train(data(), **options)
+
+
+def pressure(rows, path="pressure.csv", step=1):
+    """A reading every two hours."""
+    times = np.arange(rows)
+    lines = [f"{7200 * n},{101300 + 40 * np.sin(n / 9):.1f}" for n in times[::step]]
+    return write(path, "\n".join(["time_s,pascals", *lines]))
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    return fixedbp.train(pressure(400), window=16, stride=8, horizon=4, epochs=20)
+
+
+def test_a_forecast_is_printed_in_full_and_says_where_it_is_from(forecaster, cli):
+    fixedbp.save(forecaster, "result.npz")
+    assert "to forecast 4 past each one's last" in cli("inspect", "result.npz")
+    printed = cli.run("predict", "result.npz", pressure(27)).output
+    assert re.search(r"@8: 1013\d\d", printed)
+    assert "from 3 readings before the end" in " ".join(printed.split())
+    assert "before the end" not in cli.run("predict", "result.npz", pressure(24)).output
+
+
+def test_a_log_that_is_backward_or_too_short_gets_no_forecast(forecaster):
+    with pytest.raises(fixedbp.InputError, match=r"pressure\.csv: its clock time_s falls"):
+        fixedbp.predict(forecaster, pressure(40, step=-1))
+    with pytest.raises(fixedbp.InputError, match="a window is 16 readings"):
+        fixedbp.predict(forecaster, pressure(15))
+
+
+def test_hours_between_readings_are_timed_exactly(forecaster):
+    fixedbp.emit_c(fixedbp.quantize(forecaster, bits=16), "out", format="arduino")
+    assert "SAMPLE_MICROSECONDS 7200000000UL" in Path("out/src/model_stream.h").read_text()
+    sketch = Path("out/examples/model_stream/model_stream.ino").read_text()
+    assert "micros()" not in sketch and "MICROSECONDS / 1000UL" in sketch

@@ -113,6 +113,7 @@ def bench(
     an optimisation flag such as "-O3".
     """
     model, result = load_quantized(model), Benchmark()
+    targets = [targets] if isinstance(targets, str) else targets
     if chip:
         found = chip_named(chip)
         check_target(found, *targets)

@@ -91,7 +91,8 @@ def predict(
 def _in_words(result: "Prediction", has_task: bool) -> str:
     if result.outputs is None:
         return f"{result.cause}, so no class"
-    words = _numbers(result.outputs)
+    # A quantity may be large beside its changes, as an air pressure is.
+    words = _numbers(result.outputs, 7 if result.index is None and result.labels is None else 4)
     if result.objects is not None:
         words = f"{len(result.objects) or 'no'} object{'s' * (len(result.objects) != 1)}"
     elif result.tensors:
@@ -140,6 +141,6 @@ def _gist(tensor: dict[str, Any], outputs: list[float]) -> str:
     return f"{shape} values from {low:.4g} to {high:.4g}, the largest at {tensor['largest_at']}"
 
 
-def _numbers(values: list[float]) -> str:
-    shown = " ".join(f"{value:.4g}" for value in values[:_MOST_SCORES])
+def _numbers(values: list[float], digits: int = 4) -> str:
+    shown = " ".join(f"{value:.{digits}g}" for value in values[:_MOST_SCORES])
     return shown + " ..." * (len(values) > _MOST_SCORES)

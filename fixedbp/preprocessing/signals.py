@@ -65,7 +65,7 @@ def fronts_for(
         kinds = [features] if features else ["trend"] * for_regression + ["raw", "spectrum"]
         signals = _for_sensors(recordings, rate, written, window, stride, kinds)
     first = signals[0]
-    time = f" ({first.window / rate:.3g} s)" if (rate := first.rate) else ""
+    time = f" ({first.duration})" if first.rate else ""
     note = f"Chose windows of {first.window:,} readings{time}; --window sets another length."
     return [front_of(signal, dataset) for signal in signals], [] if window else [note]
 
@@ -86,10 +86,12 @@ def common_rate(recordings: Iterable[Recording]) -> float | None:
     lengths, rates = np.array([(each.length, each.rate) for each in timed]).T
     seconds = lengths / rates
     median = float(rates[np.searchsorted(np.cumsum(seconds), seconds.sum() / 2)])
+    if timed[0].is_sound:
+        return median
     agree = [each.has_rate(median) for each in timed]
-    return (
-        median if timed[0].is_sound else float(f"{lengths[agree].sum() / seconds[agree].sum():.4g}")
-    )
+    rate = lengths[agree].sum() / seconds[agree].sum()
+    # A slow logger is set by its period, so that is the round number.
+    return float(f"{rate:.4g}") if rate >= 1 else 1 / float(f"{1 / rate:.4g}")
 
 
 def _log_mel(rate: float, window: int | None, stride: int | None) -> LogMel:

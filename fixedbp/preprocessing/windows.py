@@ -45,7 +45,9 @@ def usable(signal: Signal | None, part: Part, notes: list[str]) -> Part:
             f"Took {labels.listing(untimed, 3)}, with no clock, to be at the model's "
             f"{signal.rate:g} Hz; --sample-rate states the rate."
         )
-    is_used = np.array([each.is_clip or each.length >= signal.window for each in recordings])
+    is_used = np.array([each.length >= signal.window for each in recordings])
+    if not signal.horizon:  # Held readings would hide the trend that a forecast goes by.
+        is_used |= [each.is_clip for each in recordings]
     if not is_used.any():
         raise InputError(
             f"a window is {signal.window:,} readings, but no more than "
@@ -58,10 +60,10 @@ def usable(signal: Signal | None, part: Part, notes: list[str]) -> Part:
             + f", and with them all of {labels.listing(lost)}" * bool(lost)
             + "."
         )
-    brief = [each.name for each in recordings[is_used] if 2 * each.length < signal.window]
+    brief = [each.name for each in recordings[is_used] if each.length < 0.9 * signal.window]
     if brief and not signal.is_sound:
         notes.append(
-            f"Held the last reading for over half a window, in {labels.listing(brief, 3)}."
+            f"Held the last reading for over a tenth of a window, in {labels.listing(brief, 3)}."
         )
     return Part(recordings, part.y).take(is_used)
 

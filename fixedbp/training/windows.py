@@ -72,8 +72,8 @@ class Windows:
         named = [n for each in targets for n in names.stated(each, header, len(header))]
         if unused := [n for n in named if n not in places]:
             raise InputError(
-                f"a forecast is of a channel, and {header[unused[0]]} was left out of those: "
-                "--keep-column makes it one"
+                f"a forecast is of a channel, and {header[unused[0]]} was left out of those, as a "
+                "column that only rises or stays still is: --keep-column makes it one"
             )
         forecast = tuple(dict.fromkeys(map(places.index, named or places)))
         columns = replace(

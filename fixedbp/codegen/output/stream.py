@@ -227,6 +227,11 @@ class StreamPlan:
         return round(period) if abs(round(period) - period) < _MOST_PERIOD_ERROR * period else None
 
     @property
+    def is_slow(self) -> bool:
+        """Whether a 32-bit count of microseconds is too short to time its readings."""
+        return (self.microseconds or 0) >= 1 << 31
+
+    @property
     def bytes(self) -> int:
         """The stream, the input that it fills, and the points of its FFT."""
         signal, codes = self.signal, Interface.of(self.model.network).input_type

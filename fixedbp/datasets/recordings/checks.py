@@ -11,6 +11,8 @@ from fixedbp.datasets import labels
 from fixedbp.datasets.dataset import Part
 from fixedbp.datasets.options import ReadOptions
 from fixedbp.datasets.recordings.roles import Survey, is_steady
+from fixedbp.datasets.tables import counters
+from fixedbp.datasets.tables.cells import Cells
 from fixedbp.errors import InputError
 from fixedbp.frontends.columns import Columns
 from fixedbp.numeric.arithmetic import Floats, Mask
@@ -114,3 +116,16 @@ def _differ(key: NDArray[Any], values: NDArray[Any]) -> bool:
     )
     least, most = spreads.min(axis=0), spreads.max(axis=0)
     return bool(((np.ptp(means, axis=0) > least + most) | ((most > 4 * least) & (least > 0))).any())
+
+
+def check_order(cells: Cells, columns: list[int]) -> None:
+    """For a log with no rising clock. Many services export the newest row first."""
+    for column in columns:
+        times = cells.codes(column)
+        is_clock = counters.evident(cells, column) == counters.CLOCK
+        if is_clock and counters.keeps_rising(-times[np.isfinite(times)]):
+            name = cells.sheet.name(column)
+            raise InputError(
+                f"its clock {name} falls, so time would run backward: put the oldest row first, "
+                f"or give --ignore-column {shlex.quote(name)} if that is a countdown"
+            )

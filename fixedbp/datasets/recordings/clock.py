@@ -53,6 +53,10 @@ class Clock:
         return max(clocks, key=lambda clock: clock._rank, default=None)
 
     @property
+    def rises(self) -> bool:
+        return counters.keeps_rising(self.ticks[np.isfinite(self.ticks)])
+
+    @property
     def _rank(self) -> tuple[bool, bool, int]:
         return bool(self.resolution), not self.guess, len(np.unique(self.ticks[:5000]))
 

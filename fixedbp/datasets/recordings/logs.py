@@ -58,7 +58,8 @@ def read(
             rows = slice(None) if good.all() else good
             y = None if targets is None else targets[rows]
             known = _finest(known, samples.record(cells, table, {}, channels, values[rows], y))
-        starts, fit, guess = _timing(survey, reasons, options)
+        with about(name):
+            starts, fit, guess = _timing(survey, reasons, options)
         if guess:
             guesses[guess].append(name)
         whole = Recording(name, values, fit.rate, rate_error=fit.error, targets=targets)
@@ -111,6 +112,8 @@ def _timing(
     for column in survey.stated.group:
         starts |= cells.changes(column)
     clock = Clock.finest(cells, [column for column in reasons if reasons[column] == roles.RISES])
+    if not (clock and clock.rises):
+        checks.check_order(cells, list(reasons))
     fit = clock.fit(starts) if clock else ClockFit(starts, np.zeros(len(cells)))
     for changes in (cells.changes(n) for n in reasons if reasons[n] == roles.MARKS):
         # Where the clock runs on through every change, the column is rather a coarser clock.

@@ -168,10 +168,17 @@ class Windowing(ABC):
         rows = np.multiply(self.by_frame(x), self._counting[0], dtype=np.float64)
         return self._ordered(coding(coding.counted(rows))).reshape(len(x), -1)
 
+    @property
+    def duration(self) -> str:
+        assert self.rate
+        seconds = self.window / self.rate
+        return f"{seconds:{'.3g' if seconds < 100 else ',.0f'}} s"
+
     def describe(self) -> str:
         what = "samples" if self.is_sound else "readings"
-        time = f" ({self.window / self.rate:.3g} s at {self.rate:g} Hz)" if self.rate else ""
+        time = f" ({self.duration} at {self.rate:g} Hz)" if self.rate else ""
+        ahead = f", to forecast {self.horizon:,} past each one's last" * bool(self.horizon)
         return (
             f"windows of {self.window:,} {what}{time}, one every {self.stride:,}, "
-            f"as {self._features_in_words()}"
+            f"as {self._features_in_words()}{ahead}"
         )
