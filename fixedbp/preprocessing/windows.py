@@ -17,6 +17,8 @@ from fixedbp.models.samples import UNKNOWN_CLASS, Excerpt
 from fixedbp.numeric.arithmetic import Floats, Ints
 
 _FAR = 3
+_MOST_HELD = 0.1
+"""The share of a window for which a log may hold its last reading with no note."""
 _FEWEST_STEPS = 16
 _EXCERPT_RECORDINGS = 10
 _EXCERPT_WINDOWS = 4
@@ -60,7 +62,8 @@ def usable(signal: Signal | None, part: Part, notes: list[str]) -> Part:
             + f", and with them all of {labels.listing(lost)}" * bool(lost)
             + "."
         )
-    brief = [each.name for each in recordings[is_used] if each.length < 0.9 * signal.window]
+    shortest = (1 - _MOST_HELD) * signal.window
+    brief = [each.name for each in recordings[is_used] if each.length < shortest]
     if brief and not signal.is_sound:
         notes.append(
             f"Held the last reading for over a tenth of a window, in {labels.listing(brief, 3)}."
