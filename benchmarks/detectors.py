@@ -70,15 +70,17 @@ def rms(x: Floats) -> float:
 
 def wake(data: Path, work: Path, seed: int) -> None:
     folder, rng = unpacked(data, "wake", str(work)), np.random.default_rng(0)
-    started = time.process_time()
+    started, spent = time.perf_counter(), time.process_time()
     trained = fixedbp.train(folder / "train", background="other", max_bytes=24_000, seed=seed)
-    print(f"Training: {time.process_time() - started:.0f} s of CPU")
+    seconds, spent = time.perf_counter() - started, time.process_time() - spent
+    print(f"Training: {seconds:.0f} s, and {spent:.0f} s of CPU")
     heard = in_c(model := fixedbp.quantize(trained), work, EVENTS)
     paths = sorted(folder.glob("test/other/*"))
     others = {path.name: 32768 * soundfile.read(path)[0] for path in paths}
     stream = np.concatenate(list(others.values()))
     print(f"False triggers: {len(heard(stream))} in {len(stream) / RATE / 60:.0f} minutes")
     speech = np.concatenate([x for name, x in others.items() if name.startswith("reader")])
+    print(f"In the readers alone: {len(heard(speech))} in {len(speech) / RATE / 60:.0f} minutes")
 
     def voice(length: int) -> Floats:
         piece = speech[(start := rng.integers(len(speech) - length)) : start + length]

@@ -115,6 +115,12 @@ def test_the_threshold_is_that_of_the_class_that_is_no_background():
     assert head.events.threshold == round(0.9 * 32768)
 
 
+def test_a_seed_gives_one_model_though_a_thread_draws_the_windows():
+    data = chirps("up", "other", count=3)
+    first, second = (fixedbp.train(data, **QUICK | {"epochs": 7}) for _ in range(2))
+    assert first.history.losses == second.history.losses
+
+
 def test_an_event_is_found_beside_a_click_and_across_a_short_pause():
     rng, clips = np.random.default_rng(0), np.random.default_rng(1).normal(0, 20, (4, 24000, 1))
     clips[:, 8000:10000] += rng.normal(0, 3000, (2000, 1))

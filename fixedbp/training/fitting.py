@@ -19,7 +19,7 @@ from fixedbp.training.recipes import BATCH, RECIPES, TrainingJob
 from fixedbp.training.training_set import TrainingSet
 
 _LARGE_SET = 20_000
-_EPOCHS = 100
+_EPOCHS, _EPOCHS_FOR_WORDS = 100, 300
 _FEWEST_STEPS = 1000
 _STEPS_FOR_RECORDINGS = 5000
 _MOST_MULTIPLIES = 3e12
@@ -70,20 +70,26 @@ class Effort:
         with needs_extra("train", "Training anything but --net dense"):
             from fixedbp.training.pytorch import Trainer
         model, count = data.model, len(data)
-        batch = BATCH if count > _LARGE_SET and not model.front.signal else BATCH // 2
+        signal = model.front.signal
+        are_words = signal and signal.is_sound and data.drawn is not None
+        batch = BATCH if are_words or (count > _LARGE_SET and not signal) else BATCH // 2
         most = _MOST_MULTIPLIES / (batch * model.network.multiplies)
-        if model.front.signal and data.drawn is None:
+        if signal and data.drawn is None:
             most = min(most, _STEPS_FOR_RECORDINGS)
-        epochs = _epochs(min(max(_EPOCHS * count / batch, _FEWEST_STEPS), most), count, batch)
+        steps = (_EPOCHS_FOR_WORDS if are_words else _EPOCHS) * count / batch
+        epochs = _epochs(min(max(steps, _FEWEST_STEPS), most), count, batch)
         job = self._job(data, epochs, batch, _RATE_TO_CONTINUE if start.is_trained else _RATE, rng)
         trainer = Trainer(
             model.network, start.bits, batch, start.is_trained, start.teacher, start.chain
         )
-        history = self._history(trainer.run(job), job, data, lambda: trainer.module.folded()[0])
+        folded = trainer.module.folded
+        # NumPy only prepares the batches, and its idle threads would spin on PyTorch's cores.
+        with threadpool_limits(1, "blas"):
+            history = self._history(trainer.run(job), job, data, lambda: folded()[0])
         if not history.losses:
             return Fitted(model)
-        network, steps = trainer.module.folded()
-        return Fitted(replace(model, network=network, history=history), steps)
+        network, rounding = folded()
+        return Fitted(replace(model, network=network, history=history), rounding)
 
     def _job(
         self,

@@ -27,7 +27,7 @@ _THRESHOLD = 0.8
 _AVERAGED = 3
 _HOPS_TO_A_DECISION = 4
 """The strides of the default layers multiply to this, so windows share their columns."""
-_SOUND_MARGIN, _SOUND_SECONDS = 0.36, (0.85, 2.0)
+_SOUND_MARGIN, _SOUND_SECONDS = 0.22, (0.85, 2.0)
 _SENSOR_MARGIN, _SENSOR_READINGS = 1.4, (32, 256)
 _SENSOR_DECISIONS = 12
 """In one window's time."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from fixedbp.frontends.signals import LogMel, Signal
 from fixedbp.frontends.signals.spectra import DECIBELS
@@ -24,6 +25,8 @@ _LOUD = 0.92
 _BABBLE = (5, 0.5, 0), (1, 0.17, 5)
 """Voices; the share of windows that get so many; and the fewest decibels that they lie under."""
 _ECHOING, _DULL = 0.3, 0.15
+_MASKED_BANDS, _MASKED_FRAMES = 7, 6
+"""At most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,10 @@ class SoundMixer:
         tones -= np.clip(8 * (np.arange(bands) - cutoffs * bands), 0, 40)
         gains = (self._loudness[main, None] + tones * _LOG_OF_A_DECIBEL).astype(np.float32)
         levels = np.maximum((np.log(powers) + gains) / _LOG_OF_A_STEP, 0)
+        # As in SpecAugment, so that no one band or moment decides.
+        is_masked = _masks(count, bands, _MASKED_BANDS, rng)[:, None]
+        is_masked = is_masked | _masks(count, self.tape.length, _MASKED_FRAMES, rng)[..., None]
+        np.copyto(levels, levels.mean(axis=1, keepdims=True), where=is_masked)
         return np.reshape(levels.round(), (count, -1))
 
     @cached_property
@@ -112,6 +119,12 @@ class SensorMixer:
 
 def _gains(decibels: Floats) -> Floats:
     return np.asarray(np.exp(decibels * _LOG_OF_A_DECIBEL, dtype=np.float32))
+
+
+def _masks(count: int, length: int, longest: int, rng: Generator) -> NDArray[np.bool_]:
+    """One run of places in each row, but none in a third of them."""
+    middle, size = rng.uniform((0, -longest / 2), (length, longest), (count, 2)).T[..., None]
+    return np.asarray(2 * np.abs(np.arange(length) - middle) < size)
 
 
 def _pitches(count: int, bands: int, rng: Generator) -> Floats:

@@ -1,5 +1,7 @@
-"""A training set that is drawn anew at each step, and keeps the background that fools the model."""
+"""A training set that is new in each epoch, and keeps the background that fools the model."""
 
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -24,11 +26,12 @@ from fixedbp.training.training_set import TrainingSet
 _WINDOWS_AN_EVENT, _FEWEST_WINDOWS, _MOST_WINDOWS = 32, 1024, 6400
 """Of an epoch."""
 _CUTS = {
-    Tape.of_background: (0.25, 0.34),
+    Tape.of_background: (0.22, 0.34),
     Tape.lone_background: (0.07, 0.1),
-    Tape.parts_of_events: (0.13, 0.2),
+    Tape.parts_of_events: (0.11, 0.2),
     Tape.altered_events: (0.12, 0),
-    Tape.backward_events: (0.07, 0),
+    Tape.backward_events: (0.04, 0),
+    Tape.shuffled_events: (0.12, 0),
 }
 """Their shares of the windows with no event, for sound and for sensors. A gesture may well be
 another one backward. The rest are hard negatives."""
@@ -36,6 +39,7 @@ _EPOCHS_TO_A_SEARCH = 4
 _HARD = 8
 """A search keeps one window in so many."""
 _KEPT_SAMPLES = 1024
+_AT_ONCE = 256
 
 
 def training_set(
@@ -48,17 +52,12 @@ def training_set(
     classes = np.unique(tape.classes)
     events = np.resize(classes, int(windows * min(0.25 * len(classes) ** 0.5, 0.5)))
     y = rng.permutation(np.append(events, [_background(model)[0]] * (windows - len(events))))
-    scenes = _Scenes(tape, mix, rng, tape.of_background(windows // _HARD, rng))
+    scenes = _Scenes(tape, mix, rng.spawn(1)[0], tape.of_background(windows // _HARD, rng))
     samples = Samples(scenes.draw(y[:_KEPT_SAMPLES]), y[:_KEPT_SAMPLES])
     if not start.is_trained:
         model = with_scalings(model, samples, start.needs_pytorch)
-    epochs, scale = count(1), model.front.scaling.to_network
-
-    def review(network: Network) -> None:
-        if not next(epochs) % _EPOCHS_TO_A_SEARCH:
-            scenes.search(replace(model, network=network))
-
-    return TrainingSet(model, samples, lambda rows: scale(scenes.draw(y[rows])), y, review)
+    epochs = _Epochs(scenes, model, y)
+    return TrainingSet(model, samples, epochs.inputs, y, epochs.advance)
 
 
 @dataclass
@@ -88,6 +87,34 @@ class _Scenes:
             values = model.deciding(model.last_accumulators(self.mix(some, self.rng)))
             risks.append(model.decision.probabilities(values)[:, np.unique(self.tape.classes)])
         self.hard = places[np.argsort(-np.concatenate(risks).sum(axis=1))[: len(self.hard)]]
+
+
+class _Epochs:
+    """While the network learns one epoch's windows, a thread draws the next."""
+
+    def __init__(self, scenes: _Scenes, model: Model, classes: Ints) -> None:
+        self._scenes, self._model, self._classes = scenes, model, classes
+        self._thread, self._numbers = ThreadPoolExecutor(1), count(1)
+        self._now, self._next = (self._thread.submit(self._draw) for _ in range(2))
+
+    def inputs(self, rows: Ints) -> Floats:
+        return self._now.result()[rows]
+
+    def advance(self, network: Network) -> None:
+        is_due = not next(self._numbers) % _EPOCHS_TO_A_SEARCH
+        # Dense layers are trained in place.
+        fooled = replace(self._model, network=deepcopy(network)) if is_due else None
+        self._now, self._next = self._next, self._thread.submit(self._draw, fooled)
+
+    def _draw(self, fooled: Model | None = None) -> Floats:
+        if fooled:
+            self._scenes.search(fooled)
+        front, classes = self._model.front, self._classes
+        x = np.empty((len(classes), self._model.inputs), np.float32)
+        for start in range(0, len(x), _AT_ONCE):
+            rows = slice(start, start + _AT_ONCE)
+            x[rows] = front.scaling.to_network(self._scenes.draw(classes[rows]))
+        return x
 
 
 def _background(model: Model) -> tuple[int, ...]:

@@ -19,6 +19,8 @@ _MOST_LOST = 0.06
 _KEPT_OF_A_PART = -0.2, 0.62
 """With less than nothing of an event, a window has only the pause beside it."""
 _ALTERED = 0.4, 0.65
+_TURNED = 0.3
+"""The share of shuffled pieces that are backward."""
 # Shares of the windows:
 _CROWDED, _AT_THE_EDGE, _BACKWARD, _SPLICED = 0.45, 0.4, 0.2, 0.5
 _PIECES = 3
@@ -67,7 +69,10 @@ class Tape:
     def read(self, places: Floats) -> Floats:
         shares, rows = np.modf(places)
         early, late = (self.rows.take(rows.astype(np.intp) + n, 0, mode="clip") for n in (0, 1))
-        return np.asarray(early + (late - early) * shares[..., None].astype(np.float32))
+        late -= early  # in place, as new arrays would take most of the time
+        late *= shares[..., None].astype(np.float32)
+        early += late
+        return early
 
     def whole_events(self, classes: Ints, rng: Generator) -> Floats:
         """Anywhere in the window. An event that is longer fills it."""
@@ -81,6 +86,18 @@ class Tape:
     def backward_events(self, count: int, rng: Generator) -> Floats:
         """They have an event's voice and sounds, in another order."""
         return self.whole_events(rng.choice(self.classes, count), rng)[:, ::-1]
+
+    def shuffled_events(self, count: int, rng: Generator) -> Floats:
+        """Each piece of one comes from elsewhere in it, as in another word by the same voice."""
+        start, stop = rng.choice(self.events, count).T[..., None]
+        places = self._over(start, stop, rng)
+        shares, pieces = (places - start) / (stop - start), rng.integers(2, 5, start.shape)
+        piece = np.clip(shares * pieces, 0, pieces - 1).astype(np.intp)
+        shift, turn = np.take_along_axis(rng.random((2, count, 4)), piece[None], 2)
+        moved = np.where(turn < _TURNED, (2 * piece + 1) / pieces - shares, shares)
+        moved = start + (stop - start) * ((moved + 0.25 + shift / 2) % 1)
+        is_event = (places >= start) & (places < stop)
+        return self._crowded(np.where(is_event, moved, places), start, stop, rng)
 
     def lone_background(self, count: int, rng: Generator) -> Floats:
         """A piece of it between an event's pauses, or anything between pauses would be one."""
