@@ -16,7 +16,7 @@ CLASSIC = (64,), "sigmoid"
 _LONGEST_SIDE = 20
 _LONGEST_SEQUENCE = 256
 _SHORT_SEQUENCE = 48
-_WORDS = "conv48,depthwisek5s2,conv56k1,depthwise,conv56k1,depthwisek5s2,conv56k1"
+_WORDS = "conv48,depthwisek5s2,conv56k1,depthwisek7,conv56k1,depthwisek10s2,conv56k1"
 """With no mean at its end, it knows the order of a word's sounds."""
 
 

@@ -19,7 +19,7 @@ from fixedbp.training.recipes import BATCH, RECIPES, TrainingJob
 from fixedbp.training.training_set import TrainingSet
 
 _LARGE_SET = 20_000
-_EPOCHS, _EPOCHS_FOR_WORDS = 100, 300
+_EPOCHS, _EPOCHS_FOR_WORDS = 100, 200
 _FEWEST_STEPS = 1000
 _STEPS_FOR_RECORDINGS = 5000
 _MOST_MULTIPLIES = 3e12
@@ -83,9 +83,10 @@ class Effort:
             model.network, start.bits, batch, start.is_trained, start.teacher, start.chain
         )
         folded = trainer.module.folded
+        run = trainer.run(job, with_muon=bool(are_words) and not start.is_trained)
         # NumPy only prepares the batches, and its idle threads would spin on PyTorch's cores.
         with threadpool_limits(1, "blas"):
-            history = self._history(trainer.run(job), job, data, lambda: folded()[0])
+            history = self._history(run, job, data, lambda: folded()[0])
         if not history.losses:
             return Fitted(model)
         network, rounding = folded()

@@ -24,7 +24,8 @@ SILENCE = "silence"
 """As a background that the data lacks, it is made of the clips' pauses."""
 
 _THRESHOLD = 0.8
-_AVERAGED = 3
+_SOUND_AVERAGED, _SENSOR_AVERAGED = 5, 3
+"""Windows, at most."""
 _HOPS_TO_A_DECISION = 4
 """The strides of the default layers multiply to this, so windows share their columns."""
 _SOUND_MARGIN, _SOUND_SECONDS = 0.22, (0.85, 2.0)
@@ -112,7 +113,8 @@ class Events:
                 "no window: give a longer --window or a shorter --stride."
             )
         background = tuple(sorted({*map(classes.index, self.background)}))
-        averaged, hold_off = min(max(seeing, 1), _AVERAGED), signal.window // signal.stride // 2
+        averaged = min(max(seeing, 1), _SOUND_AVERAGED if signal.is_sound else _SENSOR_AVERAGED)
+        hold_off = signal.window // signal.stride // 2
         rule = EventRule(round(_THRESHOLD * ONE), averaged, max(hold_off, 1), background, True)
         return model.with_head(events=rule, novelty=None)
 

@@ -13,11 +13,11 @@ from fixedbp.graph import Network
 from fixedbp.numeric.arithmetic import Floats, Ints
 from fixedbp.training.pytorch.losses import Labels, Teacher
 from fixedbp.training.pytorch.network import TorchNetwork
+from fixedbp.training.pytorch.optimiser import Optimiser
 from fixedbp.training.pytorch.recurrent import TorchChain
 from fixedbp.training.recipes import TrainingJob
 from fixedbp.training.recurrent import Chain
 
-WEIGHT_DECAY = 0.05
 # As shares of all steps:
 _WARMED_UP = 0.15
 _ROUNDING_STARTS = 0.5
@@ -50,11 +50,12 @@ class Trainer:
         self.module.to(self._device)
         self._teacher = teacher
 
-    def run(self, job: TrainingJob) -> Iterator[float]:
-        """AdamW, with a rate that rises and then falls as a cosine. Yields each epoch's loss."""
+    def run(self, job: TrainingJob, *, with_muon: bool) -> Iterator[float]:
+        """The rate rises and then falls as a cosine. Yields each epoch's loss."""
+        optimiser = Optimiser(self.module, self.module.hidden_matrices if with_muon else ())
         is_small = self._batch * self._network.multiplies < _WORTH_THREADS
         with _threads(1 if is_small else torch.get_num_threads()):
-            yield from self._epochs(job, self._loss(job))
+            yield from self._epochs(job, self._loss(job), optimiser)
 
     def _loss(self, job: TrainingJob) -> Callable[[Tensor, Ints], Tensor]:
         """The loss, as a function of a batch's inputs and rows."""
@@ -73,13 +74,9 @@ class Trainer:
         return lambda x, rows: labels(module(x), rows)
 
     def _epochs(
-        self, job: TrainingJob, loss_of: Callable[[Tensor, Ints], Tensor]
+        self, job: TrainingJob, loss_of: Callable[[Tensor, Ints], Tensor], optimiser: Optimiser
     ) -> Iterator[float]:
         module, count = self.module, len(job.targets)
-        weights = [p for p in module.parameters() if p.ndim == 2]
-        others = [p for p in module.parameters() if p.requires_grad and p.ndim == 1]
-        optimiser = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-        optimiser.add_param_group({"params": others, "weight_decay": 0.0})
         batches = -(-count // self._batch)
         for epoch in range(job.epochs):
             total = self._tensor(np.zeros(()))
@@ -88,14 +85,11 @@ class Trainer:
                 if self._is_trained or done >= _ROUNDING_STARTS:
                     module.round_to(self._bits)
                 module.train(done < _NORMALISATION_FREEZES and not self._teacher)
-                for group in optimiser.param_groups:
-                    group["lr"] = job.rate * _share_of_rate(done)
                 loss = loss_of(self._tensor(job.inputs(rows)), rows)
-                optimiser.zero_grad()
                 torch.autograd.backward(loss)
                 if isinstance(module, TorchChain):
                     clip_grad_norm_(module.parameters(), _LONGEST_GRADIENT)
-                optimiser.step()
+                optimiser.step(job.rate * _share_of_rate(done))
                 total += loss.detach() * len(rows)
             yield float(total) / count
 

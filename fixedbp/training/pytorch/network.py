@@ -88,6 +88,12 @@ class TorchLayers(nn.Module):
         self._layers = layers
         self.trainable = nn.ModuleList(layers.values())
 
+    @property
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights of the hidden layers that mix all their channels."""
+        layers = self._layers.values()
+        return [each.weights for each in layers if each.layer.groups == 1 and not each.is_last]
+
     def round_to(self, bits: Mapping[int, int]) -> None:
         """From now on, round the weights of the nodes with these indices."""
         for index, count in bits.items():
