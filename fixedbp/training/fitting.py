@@ -77,7 +77,8 @@ class Effort:
         if signal and data.drawn is None:
             most = min(most, _STEPS_FOR_RECORDINGS)
         steps = (_EPOCHS_FOR_WORDS if are_words else _EPOCHS) * count / batch
-        epochs = _epochs(min(max(steps, _FEWEST_STEPS), most), count, batch)
+        fewest = _STEPS_FOR_RECORDINGS if are_words else _FEWEST_STEPS
+        epochs = _epochs(min(max(steps, fewest), most), count, batch)
         job = self._job(data, epochs, batch, _RATE_TO_CONTINUE if start.is_trained else _RATE, rng)
         trainer = Trainer(
             model.network, start.bits, batch, start.is_trained, start.teacher, start.chain

@@ -24,6 +24,8 @@ SILENCE = "silence"
 """As a background that the data lacks, it is made of the clips' pauses."""
 
 _THRESHOLD = 0.8
+_SOUND_THRESHOLDS = (50, 200), (_THRESHOLD, 0.9)
+"""For so many events of a class. A model that has heard few voices is less sure of a new one."""
 _SOUND_AVERAGED, _SENSOR_AVERAGED = 5, 3
 """Windows, at most."""
 _HOPS_TO_A_DECISION = 4
@@ -39,6 +41,8 @@ class Events:
     background: tuple[str, ...]
     length: float
     """The readings of the usual event."""
+    count: float
+    """How many a class has, on average."""
     windows: Windows
 
     @classmethod
@@ -96,7 +100,8 @@ class Events:
             notes.append(f"Took --background {labels.listing(background)}, as the {finding}.")
         lengths = [span.length for each in spans for span in each]
         median, long = np.quantile(lengths, (0.5, 0.95)).tolist()
-        return cls(background, median, _windows(asked, usual, median, long))
+        count = len(lengths) / (len(classes) - len(background))
+        return cls(background, median, count, _windows(asked, usual, median, long))
 
     def with_rule(self, model: Model, notes: list[str]) -> Model:
         signal, classes = model.front.signal, model.classes
@@ -113,9 +118,10 @@ class Events:
                 "no window: give a longer --window or a shorter --stride."
             )
         background = tuple(sorted({*map(classes.index, self.background)}))
+        threshold = np.interp(self.count, *_SOUND_THRESHOLDS) if signal.is_sound else _THRESHOLD
         averaged = min(max(seeing, 1), _SOUND_AVERAGED if signal.is_sound else _SENSOR_AVERAGED)
         hold_off = signal.window // signal.stride // 2
-        rule = EventRule(round(_THRESHOLD * ONE), averaged, max(hold_off, 1), background, True)
+        rule = EventRule(round(threshold * ONE), averaged, max(hold_off, 1), background, True)
         return model.with_head(events=rule, novelty=None)
 
     def set_aside(self, dataset: Dataset, front: FrontEnd, seed: int) -> tuple[Part, Part | None]:
