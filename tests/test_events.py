@@ -115,6 +115,13 @@ def test_the_threshold_is_that_of_the_class_that_is_no_background():
     assert head.events.threshold == round(0.9 * 32768)
 
 
+def test_a_word_that_was_heard_more_often_needs_a_higher_score(whistles):
+    chirps("up", count=125), chirps("other", count=3)
+    often = fixedbp.train("chirps", **QUICK | {"epochs": 0})
+    thresholds = [model.head.events.threshold / 32768 for model in (whistles, often)]
+    assert thresholds == pytest.approx([0.8, 0.85], abs=1e-4)
+
+
 def test_a_seed_gives_one_model_though_a_thread_draws_the_windows():
     data = chirps("up", "other", count=3)
     first, second = (fixedbp.train(data, **QUICK | {"epochs": 7}) for _ in range(2))
