@@ -1,9 +1,8 @@
 """Run a float or quantized model on pictures, folders or data sets."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -187,7 +186,7 @@ def _of_dataset(
             )
             columns |= _anomalies(model, x) if source.head.anomaly else {}
             if dataset.for_testing.is_recordings and (listener := Listener.of(model)):
-                events = list(_events(listener, listener.scores(x, accumulators), prepared.part))
+                events = _events(listener, listener.scores(x, accumulators), prepared.part, notes)
             if source.front.signal and source.classes:
                 columns["unknown"] = are_unknown(model, x).tolist()
     notes += [*prepared.notes, *_on_state(model, source, dataset), *_on_forecasts(source, dataset)]
@@ -200,15 +199,27 @@ def _of_dataset(
     ], events
 
 
-def _events(listener: Listener, scores: Ints, windows: Part) -> Iterator[Event]:
-    signal = float_model(listener.model).front.signal
+def _events(listener: Listener, scores: Ints, windows: Part, notes: list[str]) -> list[Event]:
+    signal, rule = float_model(listener.model).front.signal, listener.rule
     assert signal
     assert windows.groups is not None
-    streams = np.split(scores, np.flatnonzero(np.diff(windows.groups)) + 1)
-    for name, index in zip(windows.names, chain(*map(listener.events, streams)), strict=True):
-        if index >= 0:
-            end = int(name.rpartition("@")[2]) + signal.window
-            yield Event(name, index, listener.classes[index], signal.rate and end / signal.rate)
+    events, cut_short, ends = [], [], np.flatnonzero(np.diff(windows.groups)) + 1
+    for stream, names in zip(np.split(scores, ends), np.split(windows.names, ends), strict=True):
+        # The last window is repeated, to see whether an event was about to come.
+        heard = listener.events(np.pad(stream, ((0, rule.windows), (0, 0)), "edge"))
+        for name, index in zip(map(str, names), heard, strict=False):
+            if index >= 0:
+                end = int(name.rpartition("@")[2]) + signal.window
+                seconds = signal.rate and end / signal.rate
+                events.append(Event(name, index, listener.classes[index], seconds))
+        if rule.has_pauses and max(heard[len(stream) :]) >= 0:
+            cut_short.append(names[-1].rpartition("@")[0])
+    if cut_short:
+        notes.append(
+            f"An event may have been about to come at the end of {labels.listing(cut_short)}: "
+            "a device decides a little after it, so record a pause too."
+        )
+    return events
 
 
 def _on_forecasts(model: Model, dataset: Dataset) -> list[str]:

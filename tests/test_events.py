@@ -35,6 +35,23 @@ def test_each_event_is_heard_once_in_python_and_in_c(whistles):
     assert list(heard_in_c(model, [stream])) == [[(e.index, e.seconds) for e in events]]
 
 
+def test_predict_lists_only_events_and_names_a_recording_that_ends_too_soon(whistles, cli):
+    whistle = chirp("up", np.random.default_rng(9))
+    fixedbp.save(whistles, "result.npz")
+    whole = cli("predict", "result.npz", wav(whistle, "whole.wav", 8000))
+    assert whole.count("whole.wav") == 1
+    (event,) = fixedbp.predict(whistles, "whole.wav").events
+    cut = fixedbp.predict(whistles, wav(whistle[: round(8000 * event.seconds) - 1], "a.wav", 8000))
+    assert not cut.events
+    assert "about to come at the end of a.wav" in " ".join(cut.notes)
+
+
+@pytest.mark.parametrize("window", [256, 400, 600])
+def test_a_window_may_be_far_shorter_than_a_tightly_cut_event(window):
+    model = fixedbp.train(sounds(), background="low", window=window, **QUICK | {"epochs": 2})
+    assert model.front.signal.window <= window
+
+
 def test_figures_count_the_events_that_predict_lists(whistles, cli):
     data = chirps("up", "down", "other", count=4, seed=5)
     # One whistle among the background, and a recording that lacks its whistle.

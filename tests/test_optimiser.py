@@ -3,9 +3,9 @@
 from copy import deepcopy
 
 import pytest
-import torch
 
-from fixedbp.training.pytorch.optimiser import Optimiser
+torch = pytest.importorskip("torch")
+Optimiser = pytest.importorskip("fixedbp.training.pytorch.optimiser").Optimiser
 
 
 @pytest.mark.parametrize("shape", [(48, 16), (16, 48)])

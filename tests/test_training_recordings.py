@@ -31,7 +31,8 @@ def test_motion_from_logs_to_fixed_point(cli):
     assert not figures["is_dense"]
     assert (figures["test_samples"], figures["test_accuracy"]) == (2 * 24, 1)
     assert cli.json("quantize", "result.npz", "--bits", 8)["fixed_accuracy"] == 1
-    assert "differs" in cli.refuses("train", "motion", "--init", "result.npz", "--window", 64)
+    refusal = cli.refuses("train", "motion", "--init", "result.npz", "--window", 64)
+    assert "--window 64 differs from the --init model's" in refusal
     assert "no labels" in cli.refuses("train", "motion/slow/0.csv", "--window", 32)
 
 

@@ -54,8 +54,11 @@ def predict(
     if results.events is not None:
         data["events"] = list(map(vars, results.events))
     outcome, files = Outcome(data, failure=results.problem), {}
+    # Windows by the thousand would bury the events, which are all that such a model is for.
+    hides_windows = results.events is not None and (rule := source.head.events) and rule.has_pauses
     for number, result in enumerate(results):
-        outcome.say(f"{result.name}: {_in_words(result, results.has_task)}", *_details(result))
+        if result.inputs is None or not hides_windows:
+            outcome.say(f"{result.name}: {_in_words(result, results.has_task)}", *_details(result))
         if result.inputs is None or not (show or save_inputs):
             continue
         if not (picture := as_picture(result.inputs, source.front)):

@@ -84,11 +84,9 @@ class Heard:
             if not hours:
                 parts.append(f"{triggers}{len(classes) - events:,} recordings of background")
             else:
-                rate = f"{found / hours:.3g} an hour"
-                rate = (
-                    rate if found else f"which rules out only {shown_rate(hours):,} or more an hour"
-                )
-                parts.append(f"{triggers}{duration(hours)} of background, {rate}")
+                rate = f"{found / hours:.3g}"
+                rate = rate if found else f"so the true rate may be up to {shown_rate(hours):,}"
+                parts.append(f"{triggers}{duration(hours)} of background, {rate} an hour")
         return f"On {self.streams.description}, it {', and '.join(parts)}."
 
 

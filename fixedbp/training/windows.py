@@ -47,13 +47,14 @@ class Windows:
                 "--window, --stride, --features and --horizon are for recordings, and these are not"
             )
         if initial and (signal := initial.signal):
-            pairs = (self.window, signal.window), (self.stride, signal.stride)
-            kind = "spectrum" if signal.is_sound else signal.kind
-            others = (self.features, kind), (self.horizon, signal.horizon)
-            if any(asked not in (None, has) for asked, has in (*pairs, *others)):
-                raise InputError(
-                    "--window, --stride, --features or --horizon differs from the --init model's"
-                )
+            for option, asked, has in (
+                ("window", self.window, signal.window),
+                ("stride", self.stride, signal.stride),
+                ("features", self.features, "spectrum" if signal.is_sound else signal.kind),
+                ("horizon", self.horizon, signal.horizon),
+            ):
+                if asked not in (None, has):
+                    raise InputError(f"--{option} {asked} differs from the --init model's {has}")
 
     def forecasting(self, dataset: Dataset, targets: Sequence[str]) -> tuple[Self, Dataset]:
         """The channels that are named as targets, or else all, are those of a forecast."""

@@ -38,7 +38,7 @@ class SoundMixer:
 
     def __call__(self, places: Floats, rng: Generator) -> Floats:
         count, bands = len(places), self.signal.bands
-        owners = self.tape.owners[places.astype(np.intp)]
+        owners = self.tape.owners.take(places.astype(np.intp), mode="clip")
         main = owners[:, [self.tape.length // 2]]
         # Each piece of a window comes to about the same loudness, which is 1.
         louder = (owners != main) * rng.normal(0, 5 * _LOG_OF_A_DECIBEL, (count, 1))
