@@ -4,12 +4,14 @@ from copy import deepcopy
 
 import pytest
 
-torch = pytest.importorskip("torch")
-Optimiser = pytest.importorskip("fixedbp.training.pytorch.optimiser").Optimiser
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("shape", [(48, 16), (16, 48)])
 def test_muon_takes_the_steps_of_pytorch(shape):
+    torch = pytest.importorskip("torch")
+    from fixedbp.training.pytorch.optimiser import Optimiser
+
     torch.manual_seed(0)
     start = torch.nn.Linear(*shape)
     ours, theirs = deepcopy(start), deepcopy(start)
