@@ -18,7 +18,7 @@ _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 class Optimiser:
     """Muon for some `matrices` of the module, and AdamW for all else.
 
-    PyTorch's own Muon works in bfloat16, which on most CPUs nearly doubles the time of training.
+    PyTorch's own Muon works in bfloat16, which is slow on a CPU that lacks it.
     """
 
     def __init__(self, module: nn.Module, matrices: Sequence[nn.Parameter]) -> None:
